@@ -1,0 +1,5 @@
+"""Image fusion and sparse coding. Names are imported on first use, to keep start-up short."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,14 @@
+from . import transforms as transforms
+from ._progress import show_progress as show_progress
+from .io._dictionaries import load_dictionary as load_dictionary
+from .io._dictionaries import save_dictionary as save_dictionary
+from .io._read import read_image as read_image
+from .methods._table import describe_methods as describe_methods
+from .pipeline._fuse import detect_task as detect_task
+from .pipeline._fuse import fuse as fuse
+from .sparse._dct import dct_dictionary as dct_dictionary
+from .sparse._learn import learn_dictionary as learn_dictionary
+from .sparse._omp import omp as omp
+from .sparse._omp import simultaneous_omp as simultaneous_omp
+from .transforms._patches import extract_patches as extract_patches
+from .transforms._patches import merge_patches as merge_patches

@@ -1,0 +1,3 @@
+from sparsefuse.cli import main
+
+main()

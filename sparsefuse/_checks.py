@@ -1,0 +1,72 @@
+"""Argument checks shared by the public functions."""
+
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sparsefuse._errors import OptionError
+
+
+def positive_int(value: Any, name: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1:
+        raise OptionError(f"{name} must be a whole number of at least 1, got {value!r}")
+    return int(value)
+
+
+def non_negative(value: Any, name: str) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
+        raise OptionError(f"{name} must be a finite number of at least 0, got {value!r}")
+    return float(value)
+
+
+def one_of(value: Any, choices: Collection[str], name: str) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise OptionError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
+    return value
+
+
+def real_array(value: ArrayLike, name: str, axes: tuple[str, ...]) -> NDArray[Any]:
+    """Return `value` as an array of real numbers with one dimension for each name in `axes`."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}")
+    if array.ndim != len(axes):
+        raise ValueError(f"{name} must have shape ({', '.join(axes)}), got {array.shape}")
+    return array
+
+
+def require_finite(array: NDArray[Any], name: str) -> None:
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise not_finite(name)
+
+
+def not_finite(name: str) -> ValueError:
+    return ValueError(f"found NaN or infinity in {name}")
+
+
+def float_dtype(array: NDArray[Any]) -> np.dtype[Any]:
+    """Return the precision to compute in: float32 for short floats, otherwise float64."""
+    is_short = array.dtype.kind == "f" and array.dtype.itemsize <= 4
+    return np.dtype(np.float32 if is_short else np.float64)
+
+
+def boolean(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise OptionError(f"{name} must be true or false, got {value!r}")
+    return bool(value)
+
+
+def seed(value: Any, name: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 0:
+        raise OptionError(f"{name} must be a whole number of at least 0, got {value!r}")
+    return int(value)
+
+
+def known_options(given: Collection[str], known: Collection[str], owner: str) -> None:
+    if unknown := [name for name in given if name not in known]:
+        offer = f"its options are {', '.join(known)}" if known else "it has none"
+        raise OptionError(f"{owner} has no option {unknown[0]!r}; {offer}")

@@ -1,0 +1,2 @@
+class OptionError(ValueError):
+    """A wrong setting rather than wrong data; the command line reports it as wrong usage."""

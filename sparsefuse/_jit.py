@@ -1,0 +1,62 @@
+"""The decorators that every Numba kernel uses, and their disk cache."""
+
+import contextlib
+import functools
+import hashlib
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache
+
+_logger = logging.getLogger("sparsefuse")
+
+# Kernels fill arrays that Python allocated, so they need no reference counting.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls. It releases the GIL and cannot allocate."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    # Numba raises when no cache folder is writable; the kernel is then compiled on every run.
+    with contextlib.suppress(RuntimeError):
+        dispatcher._cache = _KernelCache(function)
+    return dispatcher
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+class _KernelCache(FunctionCache):
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        # Numba watches only a kernel's own file, so an upgrade would leave inlined code stale.
+        return (*super()._index_key(sig, codegen), _kernel_sources_digest())
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # The base class first loads Numba's whole compiler, which cached kernels do not need.
+        with self._guard_against_spurious_io_errors():
+            compiled = self._load_overload(sig, target_context)
+        if compiled is None:
+            _announce_compilation()
+        return compiled
+
+
+@functools.cache
+def _kernel_sources_digest() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    kernels = (text for text in sources if b"_jit import" in text or b"numba" in text)
+    return hashlib.sha256(b"".join(kernels)).hexdigest()
+
+
+@functools.cache
+def _announce_compilation() -> None:
+    _logger.info("Compiling kernels for this processor; later runs reuse them.")

@@ -1,0 +1,89 @@
+"""What the commands share: errors, notes and options."""
+
+import contextlib
+import json
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sparsefuse._errors import OptionError
+from sparsefuse._names import TASKS
+from sparsefuse._progress import show_progress
+
+PATH = click.Path(path_type=Path, readable=False)
+
+
+class _WrongUsage(click.ClickException):
+    exit_code = 2
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Decoders log their doubts about a bad file, which then gets one error of its own.
+        if record.name == "sparsefuse":
+            click.echo(record.getMessage(), err=True)
+
+
+class Program(click.Group):
+    """Shows the library's notes and progress, and turns its errors into one line each."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        notes, logger = _Notes(), logging.getLogger("sparsefuse")
+        level = logger.level
+        logger.setLevel(logging.INFO)
+        logging.root.addHandler(notes)
+        try:
+            with show_progress(delay=1, disable=None, leave=False):
+                return super().invoke(ctx)
+        except OptionError as error:
+            raise _WrongUsage(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except (ValueError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException("there is not enough memory for this job") from error
+        finally:
+            logging.root.removeHandler(notes)
+            logger.setLevel(level)
+
+
+def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
+    """Read NAME=VALUE pairs. A value is JSON, such as `4` or `false`, or else text."""
+    parsed: dict[str, Any] = {}
+    for setting in settings:
+        name, equals, text = setting.partition("=")
+        if not (name and equals and text):
+            raise OptionError(f"an option must be NAME=VALUE, got {setting!r}")
+        name = name.replace("-", "_")
+        parsed[name] = text
+        with contextlib.suppress(ValueError):
+            parsed[name] = json.loads(text.lower() if text.isalpha() else text)
+        if isinstance(parsed[name], str):
+            with contextlib.suppress(ValueError):
+                parsed[name] = float(text)  # JSON has no `.5`.
+    return parsed
+
+
+settings_option = click.option(
+    "-p",
+    "--param",
+    "options",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=lambda context, parameter, values: parse_settings(values),
+    help="Set one of the method's options. Repeatable.",
+)
+task_option = click.option(
+    "--task", type=click.Choice(TASKS), help="What the sources are.  [default: detected]"
+)
+threads_option = click.option(
+    "--threads",
+    "n_threads",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Threads to use.  [default: all cores]",
+)

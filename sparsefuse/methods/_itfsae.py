@@ -1,0 +1,97 @@
+"""ITFSAE: patches coded in a sparse autoencoder's dictionary. docs/methods.md gives our reading."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsefuse._checks import boolean, positive_int, seed
+from sparsefuse._errors import OptionError
+from sparsefuse.methods import _rules as rules
+from sparsefuse.methods._base import Fusion, Job, Method, Plane, option
+from sparsefuse.methods._patchwise import Floats, fuse_patches, patch_dictionary, patch_size_of
+from sparsefuse.sparse._coder import Coder
+from sparsefuse.sparse._codes import add_atoms
+from sparsefuse.sparse._learn import learn_dictionary
+from sparsefuse.transforms._patches import origins, sample_patches
+
+_N_TRAINING_PATCHES = 30_000  # The union of two 128 x 128 images' patches, as in the paper.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Itfsae(Method):
+    """Sparse codes in an autoencoder's dictionary, with one support for all sources."""
+
+    paper = "Chen (2025), Research on image processing based on machine learning feature fusion and sparse representation"  # noqa: E501
+    training: ClassVar[dict[str, Any]] = {}
+
+    dictionary: Any = option(None, patch_dictionary, "a file or array; else trained on the sources")
+    patch_size: int | None = option(None, positive_int, "the dictionary's, or 8")
+    stride: int = option(1, positive_int, "pixels from one patch to the next")
+    n_nonzero_coefs: int = option(8, positive_int, "atoms for each patch")
+    shared_support: bool = option(True, boolean, "code all sources with the same atoms")
+    keep_residual: bool = option(True, boolean, "add back the strongest coding residual")
+    n_atoms: int = option(256, positive_int, "atoms to train")
+    n_steps: int = option(600, positive_int, "training steps")
+    random_state: int = option(0, seed, "the training seed")
+
+    def fit(self, planes: Sequence[Plane], job: Job) -> Self:
+        if self.dictionary is not None:
+            if self.patch_size not in (None, size := patch_size_of(self.dictionary)):
+                raise OptionError(f"patch_size is {self.patch_size}, but the dictionary's is {size}")
+            return self
+        size, count = self.patch_size or 8, -(-_N_TRAINING_PATCHES // len(planes))
+        origins((size, size), size, self.stride)  # Refuses a bad stride before the training.
+        rng = np.random.default_rng(self.random_state)
+        union = np.concatenate([sample_patches(plane, size, count, rng) for plane in planes])
+        if self.training.get("whiten", True):
+            union -= union.mean(axis=1, keepdims=True)
+        dictionary = learn_dictionary(
+            union, self.n_atoms, random_state=rng, n_steps=self.n_steps, **self.training
+        )
+        return dataclasses.replace(self, dictionary=dictionary)
+
+    def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
+        coder = Coder(
+            self.dictionary,
+            np.float32,
+            n_nonzero_coefs=self.n_nonzero_coefs,
+            max_error=None,
+            n_signals=planes[0].size,
+            n_threads=job.n_threads,
+        )
+        encode = coder.encode if self.shared_support else coder.encode_separately
+
+        def combine(details: Floats, means: Floats) -> tuple[Floats, Floats, NDArray[np.intp]]:
+            codes = encode(details)
+            winners = rules.max_l1(codes)
+            if self.keep_residual:
+                for patches, coefs in zip(details, codes.coefs, strict=True):
+                    add_atoms(patches, codes, -coefs, self.dictionary)
+                fused = rules.take(details, rules.largest(np.vecdot(details, details)))
+            else:
+                fused = np.zeros_like(details[0])
+            add_atoms(fused, codes, rules.max_abs(codes.coefs), self.dictionary)  # Eq. 14
+            # Across modalities the winner's mean would blotch skies and hollow out hot targets.
+            fused_means = rules.take(means, winners) if job.task == "focus" else means.max(axis=0)
+            return fused, fused_means, winners
+
+        return fuse_patches(planes, patch_size_of(self.dictionary), self.stride, combine, job)
+
+
+class ItfsaePaper(Itfsae):
+    """ITFSAE to the letter: separate codes, no residual, plain gradient descent."""
+
+    training: ClassVar[dict[str, Any]] = {
+        "whiten": False,
+        "optimizer": "sgd",
+        "sparsity": 0.5,
+        "sparsity_weight": 3.0,
+        "learning_rate": 0.5,
+        "rate_decay": 1e-3,
+    }
+    shared_support = False
+    keep_residual = False
+    n_steps = 2500

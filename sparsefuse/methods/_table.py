@@ -1,0 +1,58 @@
+"""Every method, by name."""
+
+import dataclasses
+import inspect
+import pkgutil
+from typing import Any, NamedTuple
+
+from sparsefuse import _checks
+from sparsefuse.methods._base import Method
+
+# Named rather than imported, so that a fusion loads only what it uses.
+_METHODS = {
+    "itfsae": "_itfsae:Itfsae",
+    "itfsae-paper": "_itfsae:ItfsaePaper",
+}
+
+
+class OptionInfo(NamedTuple):
+    default: Any
+    meaning: str
+
+
+class MethodInfo(NamedTuple):
+    summary: str
+    paper: str
+    options: dict[str, OptionInfo]
+
+
+def describe_methods() -> dict[str, MethodInfo]:
+    """Return each fusion method's summary, paper and options, by name."""
+    described = {}
+    for name in _METHODS:
+        kind = _method_class(name)
+        options = {
+            key: OptionInfo(getattr(kind, key), field.metadata["meaning"])
+            for key, field in _options(kind).items()
+        }
+        described[name] = MethodInfo((inspect.getdoc(kind) or "").split("\n")[0], kind.paper, options)
+    return described
+
+
+def create_method(name: str, options: dict[str, Any]) -> Method:
+    kind = _method_class(_checks.one_of(name, _METHODS, "method"))
+    fields = _options(kind)
+    _checks.known_options(options, fields, name)
+    values = {key: getattr(kind, key) for key in fields}
+    for key, value in options.items():
+        if value is not None:
+            values[key] = fields[key].metadata["check"](value, key)
+    return kind(**values)
+
+
+def _method_class(name: str) -> type[Method]:
+    return pkgutil.resolve_name(f"sparsefuse.methods.{_METHODS[name]}")
+
+
+def _options(kind: type[Method]) -> dict[str, dataclasses.Field[Any]]:
+    return {field.name: field for field in dataclasses.fields(kind) if field.metadata}

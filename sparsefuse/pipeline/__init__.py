@@ -1,0 +1,1 @@
+"""The steps around every method: task, range, colour and files."""

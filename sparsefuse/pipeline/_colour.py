@@ -1,0 +1,129 @@
+"""From pixels to the unit-range luma that methods fuse, and back."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsefuse._jit import kernel
+from sparsefuse._threads import map_blocks, spans
+from sparsefuse.methods._base import Fusion, Plane
+from sparsefuse.pipeline._range import Window
+
+_RED, _BLUE = np.float32(0.299), np.float32(0.114)  # ITU-R BT.601
+_PIXELS_PER_BAND = 2**17
+
+
+def luma(image: NDArray[Any], window: Window, n_threads: int) -> Plane:
+    plane = np.empty(image.shape[:2], np.float32)
+
+    def convert(band: slice) -> None:
+        values = _unit_range(image[band], window)
+        if image.ndim == 2:
+            plane[band] = values
+        else:
+            _weigh_channels(values.reshape(-1), plane[band].reshape(-1))
+
+    list(map_blocks(convert, _bands(plane), n_threads))
+    return plane
+
+
+def restore(
+    fusion: Fusion,
+    images: Sequence[NDArray[Any]],
+    windows: Sequence[Window],
+    dtype: np.dtype[Any],
+    window: Window,
+    n_threads: int,
+) -> NDArray[Any]:
+    """Give the fused plane the sources' colour, and the output's range and dtype.
+
+    Colour follows `fusion.weights` or, without them, the most colourful source at each pixel.
+    """
+    coloured = [index for index, image in enumerate(images) if image.ndim == 3]
+    out = np.empty(fusion.plane.shape + (3,) * bool(coloured), dtype)
+
+    def convert(band: slice) -> None:
+        values = np.clip(fusion.plane[band], 0, 1)
+        if coloured:
+            chroma = np.zeros((3, values.size), np.float32)
+            for index in coloured:
+                rgb = _unit_range(images[index][band], windows[index]).reshape(-1)
+                weights = fusion.weights[index, band] if fusion.weights is not None else values[:0]
+                _add_chroma(rgb, weights.reshape(-1), chroma)
+            plane, values = values, np.empty((*values.shape, 3), np.float32)
+            _colourise(plane.reshape(-1), chroma, values.reshape(-1))
+        values = values.astype(_working_dtype(dtype), copy=False)
+        values *= window.high - window.low
+        values += window.low
+        out[band] = values if dtype.kind == "f" else _rounded(values, dtype)
+
+    list(map_blocks(convert, _bands(fusion.plane), n_threads))
+    return out
+
+
+def _bands(plane: Plane) -> list[slice]:
+    return spans(len(plane), max(_PIXELS_PER_BAND // plane.shape[1], 1))
+
+
+def _working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.promote_types(dtype, np.float32)
+
+
+def _unit_range(pixels: NDArray[Any], window: Window) -> NDArray[np.float32]:
+    values = np.subtract(pixels, window.low, dtype=_working_dtype(pixels.dtype), order="C")
+    values /= window.high - window.low
+    return np.clip(values, 0, 1, out=values).astype(np.float32, copy=False)
+
+
+def _rounded(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    np.rint(values, out=values)
+    if dtype.kind == "b":
+        return values
+    # A given range may exceed the dtype's.
+    return np.clip(values, np.iinfo(dtype).min, np.iinfo(dtype).max, out=values)
+
+
+@kernel
+def _weigh_channels(rgb: NDArray[np.float32], plane: NDArray[np.float32]) -> None:
+    for pixel in range(len(plane)):
+        red, green, blue = rgb[3 * pixel], rgb[3 * pixel + 1], rgb[3 * pixel + 2]
+        plane[pixel] = green + _RED * (red - green) + _BLUE * (blue - green)  # Exact for greys
+
+
+@kernel
+def _add_chroma(
+    rgb: NDArray[np.float32], weights: NDArray[np.float32], chroma: NDArray[np.float32]
+) -> None:
+    """Add a source's weighted differences from grey; without weights, keep the larger ones."""
+    for pixel in range(chroma.shape[1]):
+        red, blue = rgb[3 * pixel] - rgb[3 * pixel + 1], rgb[3 * pixel + 2] - rgb[3 * pixel + 1]
+        green = -_RED * red - _BLUE * blue
+        red, blue = red + green, blue + green
+        old_red, old_green, old_blue = chroma[0, pixel], chroma[1, pixel], chroma[2, pixel]
+        if len(weights):
+            kept, weight = np.float32(1), weights[pixel]
+        else:
+            strength = red * red + green * green + blue * blue
+            old_strength = old_red * old_red + old_green * old_green + old_blue * old_blue
+            weight = strength / (strength + old_strength + np.float32(1e-20))
+            kept = np.float32(1) - weight
+        chroma[0, pixel] = kept * old_red + weight * red
+        chroma[1, pixel] = kept * old_green + weight * green
+        chroma[2, pixel] = kept * old_blue + weight * blue
+
+
+@kernel
+def _colourise(
+    plane: NDArray[np.float32], chroma: NDArray[np.float32], rgb: NDArray[np.float32]
+) -> None:
+    """Add chroma to luma. Out of gamut, give up saturation rather than hue or luma."""
+    one, tiny = np.float32(1), np.float32(1e-20)
+    for pixel in range(len(plane)):
+        grey, red, green, blue = plane[pixel], chroma[0, pixel], chroma[1, pixel], chroma[2, pixel]
+        rise, fall = max(red, green, blue, tiny), max(-red, -green, -blue, tiny)
+        share = min(one, (one - grey) / rise, grey / fall)
+        rgb[3 * pixel] = min(max(grey + share * red, one - one), one)
+        rgb[3 * pixel + 1] = min(max(grey + share * green, one - one), one)
+        rgb[3 * pixel + 2] = min(max(grey + share * blue, one - one), one)

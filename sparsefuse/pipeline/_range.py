@@ -1,0 +1,87 @@
+"""Which pixel values are black and white."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsefuse._errors import OptionError
+
+
+class Window(NamedTuple):
+    low: float
+    high: float
+
+
+DataRange = float | tuple[float, float] | Sequence[float | tuple[float, float] | None] | None
+
+
+def full_window(dtype: np.dtype[Any]) -> Window:
+    if dtype.kind in "iu":
+        return Window(float(np.iinfo(dtype).min), float(np.iinfo(dtype).max))
+    return Window(0.0, 1.0)
+
+
+def given_windows(data_range: DataRange, n_images: int) -> list[Window | None]:
+    """Read `data_range`: a top or a (low, high) for all images, or a list with one for each."""
+    is_pair = (
+        isinstance(data_range, tuple)
+        and len(data_range) == 2
+        and all(isinstance(bound, numbers.Real) for bound in data_range)
+    )
+    entries: Any = data_range
+    if is_pair or not isinstance(data_range, Sequence):
+        entries = [data_range] * n_images
+    if len(entries) != n_images:
+        raise OptionError(f"data_range must list one range for each of the {n_images} sources")
+    return [None if entry is None else _checked(entry) for entry in entries]
+
+
+def source_windows(
+    images: Sequence[NDArray[Any]], given: Sequence[Window | None], *, same_sensor: bool
+) -> list[Window]:
+    """Pictures use their dtype's whole range; raw data, the range that it really spans."""
+    windows = list(given)
+    for index, image in enumerate(images):
+        if windows[index] is not None:
+            continue
+        group = [index]
+        if same_sensor:
+            group = [i for i, each in enumerate(images) if each.dtype == image.dtype and not given[i]]
+        window = full_window(image.dtype)
+        if not all(is_picture(images[member]) for member in group):
+            low = min(float(images[member].min()) for member in group)
+            high = max(float(images[member].max()) for member in group)
+            window = Window(low, high if high > low else low + max(1, abs(low)))
+        for member in group:
+            windows[member] = window
+    return [window for window in windows if window]
+
+
+def output_window(dtype: np.dtype[Any], windows: Sequence[Window], reference: int) -> Window:
+    """Sources on one scale keep it. Otherwise values mean nothing, so use all that there are."""
+    if dtype.kind == "u" and len(set(windows)) > 1:
+        return full_window(dtype)
+    return windows[reference]
+
+
+def is_picture(image: NDArray[Any]) -> bool:
+    """Whether the image is 8-bit, or a 16-bit copy of such, or floats from 0 to 1."""
+    if image.dtype in (np.uint8, np.bool_):
+        return True
+    if image.dtype == np.uint16:
+        return all(not (part % 257).any() for part in (image[::16], image))
+    return image.dtype.kind == "f" and image.min() >= 0 and image.max() <= 1
+
+
+def _checked(entry: Any) -> Window:
+    try:
+        low, high = (0, entry) if isinstance(entry, numbers.Real) else entry
+        if -math.inf < low < high < math.inf:
+            return Window(float(low), float(high))
+    except (TypeError, ValueError):
+        pass
+    raise OptionError(f"data_range must be a positive number or (low, high), got {entry!r}")

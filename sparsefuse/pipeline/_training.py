@@ -1,0 +1,86 @@
+"""Training a dictionary from image files."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsefuse._errors import OptionError
+from sparsefuse._progress import track
+from sparsefuse.io._dictionaries import save_dictionary
+from sparsefuse.io._files import check_output, replacing
+from sparsefuse.io._folders import image_files
+from sparsefuse.io._read import read_image
+from sparsefuse.io._write import write_image
+from sparsefuse.methods._base import Plane
+from sparsefuse.pipeline._colour import luma
+from sparsefuse.pipeline._range import source_windows
+from sparsefuse.pipeline._sources import checked_image
+from sparsefuse.sparse._learn import train
+from sparsefuse.transforms._patches import sample_patches
+
+
+def train_dictionary(
+    inputs: Sequence[Path],
+    output: Path,
+    *,
+    method: str,
+    n_atoms: int,
+    patch_size: int,
+    n_patches: int,
+    seed: int,
+    n_threads: int | None,
+    options: dict[str, Any],
+) -> list[Path]:
+    """Write the dictionary, a picture of its atoms and its loss curve; return their paths."""
+    if output.suffix.lower() != ".npz":
+        raise OptionError(f"cannot write {output}: its name must end in .npz")
+    paths = image_files(inputs)
+    picture, curve = (output.with_name(f"{output.stem}-{name}.png") for name in ("atoms", "loss"))
+    for path in output, picture, curve:
+        check_output(path, paths)
+    rng = np.random.default_rng(seed)
+    count = math.ceil(n_patches / len(paths))
+    planes = (read_plane(path) for path in track(paths, "Reading"))
+    patches = np.concatenate([sample_patches(plane, patch_size, count, rng) for plane in planes])
+    if options.get("whiten", True):
+        patches -= patches.mean(axis=1, keepdims=True)
+    dictionary, losses = train(patches, n_atoms, method, rng, n_threads, options)
+    save_dictionary(output, dictionary)
+    write_image(picture, atom_picture(dictionary))
+    plot_losses(curve, {"training": losses}, "step")
+    return [output, picture, curve]
+
+
+def read_plane(path: Path) -> Plane:
+    image = checked_image(read_image(path), str(path))
+    return luma(image, source_windows([image], [None], same_sensor=False)[0], 1)
+
+
+def atom_picture(dictionary: NDArray[Any]) -> NDArray[np.uint8]:
+    """Draw square atoms on a grid, each at full contrast with zero as mid-grey."""
+    n_atoms, size = len(dictionary), math.isqrt(dictionary[0].size)
+    n_columns = math.ceil(math.sqrt(n_atoms))
+    atoms = dictionary.reshape(n_atoms, size, size)
+    atoms = 127.5 + 127.5 * atoms / np.maximum(np.abs(atoms).max((1, 2), keepdims=True), 1e-30)
+    zoom = max(32 // size, 1)
+    atoms = atoms.repeat(zoom, axis=1).repeat(zoom, axis=2)
+    cells = np.pad(atoms, [(0, -n_atoms % n_columns), (1, 1), (1, 1)], constant_values=255)
+    rows = cells.reshape(-1, n_columns, *cells.shape[1:])
+    return np.rint(np.vstack([np.hstack(row) for row in rows])).astype(np.uint8)
+
+
+def plot_losses(path: Path, curves: dict[str, NDArray[Any]], unit: str) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6, 4), layout="constrained")
+    axes = figure.subplots()
+    for label, losses in curves.items():
+        axes.plot(np.arange(1, len(losses) + 1), losses, label=label, linewidth=1)
+    axes.set(xlabel=unit, ylabel="loss")
+    axes.legend()
+    with replacing(path) as file:
+        figure.savefig(file, format="png", dpi=120)

@@ -1,0 +1,102 @@
+"""Laying a dictionary out for the OMP kernel."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from sparsefuse import _checks
+from sparsefuse import _simd as simd
+from sparsefuse._jit import inlined, kernel
+from sparsefuse._threads import map_blocks, spans
+from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, PANEL, Atoms
+from sparsefuse.sparse._matmul import WIDTH, matmul
+
+# A larger Gram matrix would cost more in memory than it saves in time.
+_MAX_GRAM_ATOMS = 4096
+
+
+def prepare_atoms(
+    dictionary: NDArray[Any], dtype: DTypeLike, n_selections: int, n_threads: int | None
+) -> Atoms:
+    """Lay out `dictionary` for a job that will choose about `n_selections` atoms in all."""
+    n_atoms = simd.padded(len(dictionary), BLOCK)
+    n_features = simd.padded(dictionary.shape[1], WIDTH)
+    n_panels = simd.padded(len(dictionary), PANEL) // PANEL
+    n_gram = n_atoms if n_atoms <= min(n_selections, _MAX_GRAM_ATOMS) else 0
+    atoms = Atoms(
+        rows=simd.aligned_zeros((n_atoms, n_features), dtype),
+        inverse_norms=np.zeros(n_atoms, dtype),
+        coarse_panels=simd.aligned_zeros((n_panels, n_features // 2, 2 * PANEL), np.int16),
+        gram=simd.aligned_zeros((n_gram, n_atoms), dtype),
+        coarse_gram=simd.aligned_zeros((n_atoms // BLOCK, n_gram, BLOCK), np.int16),
+    )
+    atoms.rows[: len(dictionary), : dictionary.shape[1]] = dictionary
+    pairs = np.empty(n_features // 2, np.int32)
+    panels = atoms.coarse_panels.view(np.int32)
+    if not _normalise(atoms.rows, atoms.inverse_norms, pairs.view(np.int16), pairs, panels):
+        raise _checks.not_finite("dictionary")
+    if n_gram:
+        columns = np.ascontiguousarray(atoms.rows.T)
+
+        def fill_gram(span: slice) -> None:
+            matmul(atoms.rows[span], False, columns, atoms.gram[span])
+            _coarsen(atoms.gram, span.start, span.stop, atoms.coarse_gram)
+
+        list(map_blocks(fill_gram, spans(n_atoms, 256), n_threads))
+    return atoms
+
+
+@inlined
+def peaks_of(rows: NDArray[Any], row: int) -> Any:
+    """Return a positive vector whose largest lane is the row's largest magnitude."""
+    peaks = simd.zeros(rows, WIDTH) + np.finfo(rows.dtype).tiny
+    for start in range(0, rows.shape[1], WIDTH):
+        peaks = simd.maximum(peaks, abs(simd.load(rows, (row, start), WIDTH)))
+    return peaks
+
+
+@inlined
+def dot(left: NDArray[Any], left_row: int, right: NDArray[Any], right_row: int) -> Any:
+    products = simd.zeros(left, WIDTH)
+    for start in range(0, left.shape[1], WIDTH):
+        values = simd.load(left, (left_row, start), WIDTH)
+        products += values * simd.load(right, (right_row, start), WIDTH)
+    return simd.total(products)
+
+
+@kernel
+def _normalise(
+    rows: NDArray[Any],
+    inverse_norms: NDArray[Any],
+    coarse: NDArray[np.int16],
+    coarse_pairs: NDArray[np.int32],
+    panels: NDArray[np.int32],
+) -> bool:
+    """Scale `rows` to unit norm and pack them into `panels`; return whether all are finite."""
+    for atom in range(len(rows)):
+        shrink = 1 / simd.largest(simd.power_of_two_below(peaks_of(rows, atom)))
+        for start in range(0, rows.shape[1], WIDTH):
+            simd.store(rows, (atom, start), simd.load(rows, (atom, start), WIDTH) * shrink)
+        norm = math.sqrt(dot(rows, atom, rows, atom))
+        if math.isnan(norm):
+            return False
+        if norm == 0:
+            continue
+        inverse_norms[atom] = shrink / norm
+        for start in range(0, rows.shape[1], WIDTH):
+            values = simd.load(rows, (atom, start), WIDTH) * (1 / norm)
+            simd.store(rows, (atom, start), values)
+            simd.store(coarse, (start,), simd.to_int16(values * FULL_SCALE))
+        for pair in range(len(coarse_pairs)):
+            panels[atom // PANEL, pair, atom % PANEL] = coarse_pairs[pair]
+    return True
+
+
+@kernel
+def _coarsen(gram: NDArray[Any], first: int, stop: int, coarse: NDArray[np.int16]) -> None:
+    for row in range(first, stop):
+        for block in range(len(coarse)):
+            values = simd.load(gram, (row, block * BLOCK), BLOCK)
+            simd.store(coarse, (block, row), simd.to_int16(values * FULL_SCALE))

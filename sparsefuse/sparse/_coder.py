@@ -1,0 +1,62 @@
+"""OMP over blocks of signals, for callers whose arguments are already checked."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from sparsefuse import _checks
+from sparsefuse.sparse._atoms import prepare_atoms
+from sparsefuse.sparse._codes import Codes, unite
+from sparsefuse.sparse._layout import new_workspace
+from sparsefuse.sparse._pursuit import pursue
+
+DEFAULT_N_NONZERO_COEFS = 8
+
+
+class Coder:
+    """A dictionary and limits, prepared once for any number of blocks and threads."""
+
+    def __init__(
+        self,
+        dictionary: NDArray[Any],
+        dtype: DTypeLike,
+        *,
+        n_nonzero_coefs: int | None,
+        max_error: float | None,
+        n_signals: int,
+        n_threads: int | None,
+    ) -> None:
+        self.limit = min(dictionary.shape)
+        if n_nonzero_coefs is not None:
+            self.limit = min(self.limit, _checks.positive_int(n_nonzero_coefs, "n_nonzero_coefs"))
+        elif max_error is None:
+            self.limit = min(self.limit, DEFAULT_N_NONZERO_COEFS)
+        self.max_error = 0.0 if max_error is None else _checks.non_negative(max_error, "max_error")
+        self.atoms = prepare_atoms(dictionary, dtype, n_signals * self.limit, n_threads)
+        self._local = threading.local()
+
+    def encode(self, signals: NDArray[Any]) -> Codes:
+        """Code a block of shape (n_sources, n_signals, n_features) on the calling thread."""
+        n_sources, n_signals, n_features = signals.shape
+        dtype = self.atoms.rows.dtype
+        if padding := self.atoms.rows.shape[1] - n_features:
+            signals = np.concatenate([signals, np.zeros((n_sources, n_signals, padding), dtype)], 2)
+        # One dtype, order and writability, so that the kernel is compiled once.
+        signals = np.require(signals, dtype, "CAW")
+        workspaces = vars(self._local)
+        if (work := workspaces.get(str(n_sources))) is None:
+            work = workspaces[str(n_sources)] = new_workspace(self.atoms, n_sources, self.limit)
+        indptr = np.zeros(n_signals + 1, np.int32)
+        indices = np.empty(n_signals * self.limit, np.int32)
+        coefs = np.empty((n_sources, len(indices)), dtype)
+        if not pursue(signals, self.atoms, self.max_error, work, indptr, indices, coefs):
+            raise _checks.not_finite("signals")
+        if indptr[-1] < len(indices):
+            indices, coefs = indices[: indptr[-1]].copy(), coefs[:, : indptr[-1]].copy()
+        return Codes(indptr, indices, coefs)
+
+    def encode_separately(self, signals: NDArray[Any]) -> Codes:
+        """Like `encode`, but each source chooses its own atoms."""
+        return unite([self.encode(each[np.newaxis]) for each in signals], len(self.atoms.rows))

@@ -1,0 +1,77 @@
+"""The arrays that the OMP kernel works on. Those named `coarse` are int16 copies for screening."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsefuse._simd import REGISTER_BYTES, aligned_zeros
+
+LANES = 16
+"""Signals that advance together."""
+BLOCK = 128
+"""Atoms scored at once. Dictionaries are padded to a multiple."""
+PANEL = REGISTER_BYTES
+"""Atoms correlated at once: four registers of int32 sums."""
+FULL_SCALE = 32760
+"""What 1 becomes in int16, with room for a unit vector's rounding."""
+
+
+class Atoms(NamedTuple):
+    """Unit-norm atoms, zero-padded in number and length."""
+
+    rows: NDArray[Any]  # (n_atoms, n_features)
+    inverse_norms: NDArray[Any]  # (n_atoms,)
+    coarse_panels: NDArray[np.int16]  # (n_panels, n_features / 2, PANEL pairs of features)
+    gram: NDArray[Any]  # (n_atoms, n_atoms), or no rows where it would not pay
+    coarse_gram: NDArray[np.int16]  # (n_blocks, n_atoms, BLOCK)
+
+
+class Workspace(NamedTuple):
+    """The state of one batch of signals."""
+
+    signals: NDArray[Any]  # (n_sources, LANES, n_features), as of the last rebase
+    coarse_signals: NDArray[np.int16]
+    coarse_correlations: NDArray[np.int16]  # (n_sources, LANES, n_atoms)
+    scores: NDArray[np.int16]  # (LANES, n_atoms)
+    block_bests: NDArray[np.int32]  # (n_blocks, LANES)
+    shortlist: NDArray[np.int32]  # (n_atoms + 1,)
+    support: NDArray[np.int32]  # (limit, LANES)
+    overlaps: NDArray[Any]  # (limit, LANES): the newest atom with the earlier ones
+    factor: NDArray[Any]  # (limit * (limit + 1) / 2, LANES): a lower triangle by rows
+    coefs: NDArray[Any]  # (n_sources, limit, LANES), since the last rebase
+    coarse_coefs: NDArray[np.int16]
+    banked: NDArray[Any]  # Like `coefs`, up to the last rebase
+    correlations: NDArray[Any]  # (n_sources, LANES), with the newest atom
+    energies: NDArray[Any]  # (n_sources, LANES), of the residuals
+    # The rest have one value a lane.
+    counts: NDArray[np.int32]  # Atoms chosen
+    cutoffs: NDArray[np.int32]  # The lowest score that the truly best atom can have
+    units: NDArray[Any]  # The power of two that the signal was divided by
+    scales: NDArray[Any]  # From `signals` to `coarse_signals`
+    bases: NDArray[Any]  # The strongest source's energy at the last rebase
+    goals: NDArray[Any]  # The energy at which to stop
+    noise: NDArray[Any]  # The energy that rounding may have put into `signals`
+    floors: NDArray[Any]  # The correlation that cannot be told from rounding
+    traces: NDArray[Any]  # Of the support's inverse Gram matrix: how much it amplifies rounding
+
+
+def new_workspace(atoms: Atoms, n_sources: int, limit: int) -> Workspace:
+    (n_atoms, n_features), dtype = atoms.rows.shape, atoms.rows.dtype
+    return Workspace(
+        aligned_zeros((n_sources, LANES, n_features), dtype),
+        aligned_zeros((n_sources, LANES, n_features), np.int16),
+        aligned_zeros((n_sources, LANES, n_atoms), np.int16),
+        aligned_zeros((LANES, n_atoms), np.int16),
+        np.zeros((n_atoms // BLOCK, LANES), np.int32),
+        np.zeros(n_atoms + 1, np.int32),
+        np.zeros((limit, LANES), np.int32),
+        aligned_zeros((limit, LANES), dtype),
+        aligned_zeros((limit * (limit + 1) // 2, LANES), dtype),
+        aligned_zeros((n_sources, limit, LANES), dtype),
+        np.zeros((n_sources, limit, LANES), np.int16),
+        np.zeros((n_sources, limit, LANES), dtype),
+        *np.zeros((2, n_sources, LANES), dtype),
+        *np.zeros((2, LANES), np.int32),
+        *aligned_zeros((7, LANES), dtype),
+    )
