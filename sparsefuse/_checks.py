@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sparsefuse._errors import OptionError
 
@@ -52,6 +52,11 @@ def float_dtype(array: NDArray[Any]) -> np.dtype[Any]:
     """Return the precision to compute in: float32 for short floats, otherwise float64."""
     is_short = array.dtype.kind == "f" and array.dtype.itemsize <= 4
     return np.dtype(np.float32 if is_short else np.float64)
+
+
+def kernel_array(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """Return `array` in one order and writable, so that a kernel is compiled once a dtype."""
+    return np.require(array, dtype, ["C", "ALIGNED", "WRITEABLE"])
 
 
 def boolean(value: Any, name: str) -> bool:

@@ -16,7 +16,9 @@ from numba import extending, types
 from numba.core import cgutils, codegen, config, imputils
 from numpy.typing import DTypeLike, NDArray
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_FEATURES = vars(config)["CPU_FEATURES"]
+if _FEATURES is None:
+    _FEATURES = codegen.get_host_cpu_features()
 REGISTER_BYTES = 64 if "+avx512bw" in _FEATURES else 32
 """For tiling loops. Where registers are narrower, as on Arm, there are twice as many."""
 

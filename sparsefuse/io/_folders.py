@@ -23,7 +23,9 @@ def images_among(paths: Iterable[Path]) -> list[Path]:
     images = (
         path
         for path in paths
-        if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".") and path.is_file()
+        if path.suffix.lower() in IMAGE_SUFFIXES
+        and not path.name.startswith(".")
+        and path.is_file()
     )
     return sorted(images, key=natural_order)
 

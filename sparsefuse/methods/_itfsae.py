@@ -30,7 +30,7 @@ class Itfsae(Method):
     dictionary: Any = option(None, patch_dictionary, "a file or array; else trained on the sources")
     patch_size: int | None = option(None, positive_int, "the dictionary's, or 8")
     stride: int = option(1, positive_int, "pixels from one patch to the next")
-    n_nonzero_coefs: int = option(8, positive_int, "atoms for each patch")
+    n_nonzero_coefs: int = option(4, positive_int, "atoms for each patch")
     shared_support: bool = option(True, boolean, "code all sources with the same atoms")
     keep_residual: bool = option(True, boolean, "add back the strongest coding residual")
     n_atoms: int = option(256, positive_int, "atoms to train")
@@ -40,7 +40,9 @@ class Itfsae(Method):
     def fit(self, planes: Sequence[Plane], job: Job) -> Self:
         if self.dictionary is not None:
             if self.patch_size not in (None, size := patch_size_of(self.dictionary)):
-                raise OptionError(f"patch_size is {self.patch_size}, but the dictionary's is {size}")
+                raise OptionError(
+                    f"patch_size is {self.patch_size}, but the dictionary's is {size}"
+                )
             return self
         size, count = self.patch_size or 8, -(-_N_TRAINING_PATCHES // len(planes))
         origins((size, size), size, self.stride)  # Refuses a bad stride before the training.
@@ -67,6 +69,10 @@ class Itfsae(Method):
         def combine(details: Floats, means: Floats) -> tuple[Floats, Floats, NDArray[np.intp]]:
             codes = encode(details)
             winners = rules.max_l1(codes)
+            if job.task == "focus":
+                fused_means = rules.take(means, winners)
+            else:  # The winner's mean would blotch skies and hollow out hot targets.
+                fused_means = means.max(axis=0)
             if self.keep_residual:
                 for patches, coefs in zip(details, codes.coefs, strict=True):
                     add_atoms(patches, codes, -coefs, self.dictionary)
@@ -74,8 +80,6 @@ class Itfsae(Method):
             else:
                 fused = np.zeros_like(details[0])
             add_atoms(fused, codes, rules.max_abs(codes.coefs), self.dictionary)  # Eq. 14
-            # Across modalities the winner's mean would blotch skies and hollow out hot targets.
-            fused_means = rules.take(means, winners) if job.task == "focus" else means.max(axis=0)
             return fused, fused_means, winners
 
         return fuse_patches(planes, patch_size_of(self.dictionary), self.stride, combine, job)
@@ -87,11 +91,13 @@ class ItfsaePaper(Itfsae):
     training: ClassVar[dict[str, Any]] = {
         "whiten": False,
         "optimizer": "sgd",
+        "weight_decay": 1e-4,
         "sparsity": 0.5,
         "sparsity_weight": 3.0,
         "learning_rate": 0.5,
         "rate_decay": 1e-3,
     }
+    n_nonzero_coefs = 8
     shared_support = False
     keep_residual = False
     n_steps = 2500

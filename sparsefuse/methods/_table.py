@@ -35,7 +35,9 @@ def describe_methods() -> dict[str, MethodInfo]:
             key: OptionInfo(getattr(kind, key), field.metadata["meaning"])
             for key, field in _options(kind).items()
         }
-        described[name] = MethodInfo((inspect.getdoc(kind) or "").split("\n")[0], kind.paper, options)
+        described[name] = MethodInfo(
+            (inspect.getdoc(kind) or "").split("\n")[0], kind.paper, options
+        )
     return described
 
 

@@ -50,7 +50,9 @@ def source_windows(
             continue
         group = [index]
         if same_sensor:
-            group = [i for i, each in enumerate(images) if each.dtype == image.dtype and not given[i]]
+            group = [
+                i for i, each in enumerate(images) if each.dtype == image.dtype and not given[i]
+            ]
         window = full_window(image.dtype)
         if not all(is_picture(images[member]) for member in group):
             low = min(float(images[member].min()) for member in group)
@@ -80,8 +82,9 @@ def is_picture(image: NDArray[Any]) -> bool:
 def _checked(entry: Any) -> Window:
     try:
         low, high = (0, entry) if isinstance(entry, numbers.Real) else entry
-        if -math.inf < low < high < math.inf:
-            return Window(float(low), float(high))
+        window = Window(float(low), float(high))
+        if -math.inf < window.low < window.high < math.inf:
+            return window
     except (TypeError, ValueError):
         pass
     raise OptionError(f"data_range must be a positive number or (low, high), got {entry!r}")

@@ -48,7 +48,10 @@ class Sources:
         if task is None:
             _logger.info("Task: %s (detected; set another with --task).", self.task)
         if same_sensor and self.task != "focus":
-            shared, self.windows = self.windows, source_windows(self.images, given, same_sensor=False)
+            shared, self.windows = (
+                self.windows,
+                source_windows(self.images, given, same_sensor=False),
+            )
             for index, window in enumerate(shared):
                 if window != self.windows[index]:
                     self.planes[index] = self._luma(index)

@@ -11,7 +11,7 @@ from sparsefuse import _simd as simd
 from sparsefuse._jit import inlined, kernel
 from sparsefuse._threads import map_blocks, spans
 from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, PANEL, Atoms
-from sparsefuse.sparse._matmul import WIDTH, matmul
+from sparsefuse.sparse._matmul import WIDTH, matmul, spaced_zeros
 
 # A larger Gram matrix would cost more in memory than it saves in time.
 _MAX_GRAM_ATOMS = 4096
@@ -38,10 +38,11 @@ def prepare_atoms(
     if not _normalise(atoms.rows, atoms.inverse_norms, pairs.view(np.int16), pairs, panels):
         raise _checks.not_finite("dictionary")
     if n_gram:
-        columns = np.ascontiguousarray(atoms.rows.T)
+        columns = spaced_zeros(n_features, n_atoms, dtype)
+        columns[:] = atoms.rows.T
 
         def fill_gram(span: slice) -> None:
-            matmul(atoms.rows[span], False, columns, atoms.gram[span])
+            matmul(atoms.rows[span], columns, atoms.gram[span])
             _coarsen(atoms.gram, span.start, span.stop, atoms.coarse_gram)
 
         list(map_blocks(fill_gram, spans(n_atoms, 256), n_threads))

@@ -16,11 +16,13 @@ _OPTIMIZERS = {"adam": network.adam_step, "sgd": network.descent_step}
 
 # Chosen by the residual of 8-atom OMP on held-out patches of photographs, thermal and CT images.
 _WHITENING_POWER = 0.35
-_INPUT_NORM = 3.2
+_INPUT_NORM = 3.8
 _INITIAL_NORM = 0.8
-_ACTIVE_UNITS = 0.8
+_ACTIVE_UNITS = 1.0
+_TOTAL_DECAY = 0.028  # At three times this, units die.
 
-_MAX_COVARIANCE_ROWS = 32768
+_MAX_COVARIANCE_ROWS = 16384
+_STEPS_PER_DRAW = 200
 
 
 def train_autoencoder(
@@ -29,11 +31,11 @@ def train_autoencoder(
     rng: np.random.Generator,
     n_threads: int | None,
     *,
-    n_steps: int = 600,
+    n_steps: int = 2500,
     batch_size: int = 256,
-    learning_rate: float = 0.1,
-    rate_decay: float = 0.002,
-    weight_decay: float = 1e-4,
+    learning_rate: float = 0.12,
+    rate_decay: float = 0.005,
+    weight_decay: float | None = None,
     sparsity: float | None = None,
     sparsity_weight: float = 1.0,
     optimizer: str = "adam",
@@ -45,6 +47,8 @@ def train_autoencoder(
         raise OptionError(f"batch_size must be a multiple of 4, got {batch_size}")
     _checks.non_negative(learning_rate, "learning_rate")
     _checks.non_negative(rate_decay, "rate_decay")
+    if weight_decay is None:
+        weight_decay = _TOTAL_DECAY / n_atoms
     if sparsity is None:
         sparsity = min(_ACTIVE_UNITS / n_atoms, 0.5)
     if not 0 < _checks.non_negative(sparsity, "sparsity") < 1:
@@ -76,7 +80,10 @@ def train_autoencoder(
     moments = np.zeros((2, len(layers.flat)), np.float32)
     losses = np.empty(n_steps)
     for step in track(range(n_steps), "Training"):
-        np.take(inputs, _draw(chances, batch_size, rng), 0, batch.inputs, "clip")
+        if step % _STEPS_PER_DRAW == 0:
+            drawn = _draw(chances, _STEPS_PER_DRAW * batch_size, rng)
+            batches = iter(rng.permutation(drawn).reshape(-1, batch_size))
+        network.fill(batch.inputs, inputs, next(batches))
         losses[step] = network.loss_and_gradient(layers, objective, batch, slopes)
         rate = learning_rate / (1 + rate_decay * step)  # Eq. 10
         update(layers.flat, slopes.flat, moments, rate, step + 1)
@@ -104,8 +111,8 @@ def _whiten(
     inputs /= np.maximum(norms, 1e-12)[:, np.newaxis]
     chances = np.cumsum(np.sqrt(norms[: len(signals)]), dtype=np.float64)
 
-    sample = inputs[_draw(chances, min(4 * len(inputs), _MAX_COVARIANCE_ROWS), rng)]
-    covariance = product(sample, sample, transpose=True) / len(sample)
+    sample = pad_matrix(inputs[_draw(chances, min(4 * len(inputs), _MAX_COVARIANCE_ROWS), rng)])
+    covariance = product(sample.T, sample) / len(sample)
     variances, axes = np.linalg.eigh(covariance.astype(np.float64))
     variances = np.maximum(variances, 0)
     gains = (variances + 1e-4 / len(variances)) ** -_WHITENING_POWER

@@ -43,8 +43,7 @@ class Coder:
         dtype = self.atoms.rows.dtype
         if padding := self.atoms.rows.shape[1] - n_features:
             signals = np.concatenate([signals, np.zeros((n_sources, n_signals, padding), dtype)], 2)
-        # One dtype, order and writability, so that the kernel is compiled once.
-        signals = np.require(signals, dtype, "CAW")
+        signals = _checks.kernel_array(signals, dtype)
         workspaces = vars(self._local)
         if (work := workspaces.get(str(n_sources))) is None:
             work = workspaces[str(n_sources)] = new_workspace(self.atoms, n_sources, self.limit)

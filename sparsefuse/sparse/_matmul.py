@@ -7,7 +7,7 @@ process-wide settings. This one is serial and always adds in the same order.
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from sparsefuse import _simd as simd
 from sparsefuse._jit import kernel
@@ -17,36 +17,41 @@ WIDTH = 16
 
 
 @kernel
-def matmul(left: NDArray[Any], transpose: bool, right: NDArray[Any], out: NDArray[Any]) -> None:
-    """Set `out` to `left @ right`, or `left.T @ right`. Its sides are multiples of 4 and WIDTH."""
-    row_step, inner_step = (1, left.shape[1]) if transpose else (left.shape[1], 1)
+def matmul(left: NDArray[Any], right: NDArray[Any], out: NDArray[Any]) -> None:
+    """Set `out` to `left @ right`. Its sides are multiples of 4 and WIDTH.
+
+    `left` may have any strides; the others' rows must each be contiguous.
+    """
     for column in range(0, out.shape[1], WIDTH):
         for row in range(0, out.shape[0], 4):
             sum0 = sum1 = sum2 = sum3 = simd.zeros(out, WIDTH)
-            at = row * row_step
             for inner in range(right.shape[0]):
                 values = simd.load(right, (inner, column), WIDTH)
-                sum0 += values * simd.item(left, (0, at))
-                sum1 += values * simd.item(left, (0, at + row_step))
-                sum2 += values * simd.item(left, (0, at + 2 * row_step))
-                sum3 += values * simd.item(left, (0, at + 3 * row_step))
-                at += inner_step
+                sum0 += values * simd.item(left, (row, inner))
+                sum1 += values * simd.item(left, (row + 1, inner))
+                sum2 += values * simd.item(left, (row + 2, inner))
+                sum3 += values * simd.item(left, (row + 3, inner))
             simd.store(out, (row, column), sum0)
             simd.store(out, (row + 1, column), sum1)
             simd.store(out, (row + 2, column), sum2)
             simd.store(out, (row + 3, column), sum3)
 
 
+def spaced_zeros(n_rows: int, n_columns: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Return zeros with a gap after each row, so that a column does not crowd a few cache sets."""
+    return simd.aligned_zeros((n_rows, n_columns + WIDTH), dtype)[:, :n_columns]
+
+
 def pad_matrix(matrix: NDArray[Any]) -> NDArray[np.float32]:
     """Copy `matrix` into zeros with sides that `matmul` takes."""
-    shape = tuple(simd.padded(side, WIDTH) for side in matrix.shape)
-    padded = simd.aligned_zeros(shape, np.float32)
+    n_rows, n_columns = (simd.padded(side, WIDTH) for side in matrix.shape)
+    padded = spaced_zeros(n_rows, n_columns, np.float32)
     padded[: matrix.shape[0], : matrix.shape[1]] = matrix
     return padded
 
 
-def product(left: NDArray[Any], right: NDArray[Any], *, transpose: bool = False) -> NDArray[Any]:
+def product(left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
     """Return what `matmul` computes."""
-    out = simd.aligned_zeros((left.shape[int(transpose)], right.shape[1]), right.dtype)
-    matmul(left, transpose, right, out)
+    out = spaced_zeros(len(left), right.shape[1], right.dtype)
+    matmul(left, right, out)
     return out

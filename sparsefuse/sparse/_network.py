@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from sparsefuse import _simd as simd
 from sparsefuse._jit import inlined, kernel
-from sparsefuse.sparse._matmul import WIDTH, matmul
+from sparsefuse.sparse._matmul import WIDTH, matmul, spaced_zeros
 
 _ADAM_DECAYS = 0.9, 0.99
 
@@ -46,21 +46,34 @@ class Batch(NamedTuple):
 
 def new_layers(n_features: int, n_hidden: int, dtype: DTypeLike) -> Layers:
     n_features, n_hidden = simd.padded(n_features, WIDTH), simd.padded(n_hidden, WIDTH)
-    n_weights = n_features * n_hidden
-    flat = simd.aligned_zeros((2 * n_weights + n_hidden + n_features,), dtype)
-    encoder, decoder, *biases = np.split(flat, np.cumsum([n_weights, n_weights, n_hidden]))
-    return Layers(flat, encoder.reshape(n_features, -1), decoder.reshape(n_hidden, -1), *biases)
+    sizes = [n_features * (n_hidden + WIDTH), n_hidden * (n_features + WIDTH), n_hidden, n_features]
+    flat = simd.aligned_zeros((sum(sizes),), dtype)
+    encoder, decoder, *biases = np.split(flat, np.cumsum(sizes[:-1]))
+    # Rows are spaced as by `spaced_zeros`.
+    encoder, decoder = encoder.reshape(n_features, -1), decoder.reshape(n_hidden, -1)
+    return Layers(flat, encoder[:, :n_hidden], decoder[:, :n_features], *biases)
 
 
 def new_batch(layers: Layers, batch_size: int, n_features: int, n_hidden: int) -> Batch:
     """`batch_size` must be a multiple of 4."""
     (n_inputs, n_units), dtype = layers.encoder.shape, layers.flat.dtype
-    shapes = [(batch_size, n_inputs), (batch_size, n_units)] * 2 + [(n_inputs, n_units), (n_units,)]
     return Batch(
-        *(simd.aligned_zeros(shape, dtype) for shape in shapes),  # type: ignore[call-arg]
+        inputs=spaced_zeros(batch_size, n_inputs, dtype),
+        hidden=spaced_zeros(batch_size, n_units, dtype),
+        output_errors=spaced_zeros(batch_size, n_inputs, dtype),
+        hidden_errors=spaced_zeros(batch_size, n_units, dtype),
+        decoder_transposed=spaced_zeros(n_inputs, n_units, dtype),
+        sparsity_slopes=np.zeros(n_units, dtype),
         hidden_mask=(np.arange(n_units) < n_hidden).astype(dtype),
         output_mask=(np.arange(n_inputs) < n_features).astype(dtype),
     )
+
+
+@kernel
+def fill(batch: NDArray[Any], signals: NDArray[Any], rows: NDArray[np.intp]) -> None:
+    for row in range(len(batch)):
+        for start in range(0, batch.shape[1], WIDTH):
+            simd.store(batch, (row, start), simd.load(signals, (rows[row], start), WIDTH))
 
 
 @kernel
@@ -69,7 +82,7 @@ def loss_and_gradient(layers: Layers, objective: Objective, batch: Batch, slopes
     n_rows, n_features = batch.inputs.shape
     n_hidden = len(layers.hidden_bias)
 
-    matmul(batch.inputs, False, layers.encoder, batch.hidden)
+    matmul(batch.inputs, layers.encoder, batch.hidden)
     for unit in range(0, n_hidden, WIDTH):
         bias = simd.load(layers.hidden_bias, (unit,), WIDTH)
         mask = simd.load(batch.hidden_mask, (unit,), WIDTH)
@@ -89,7 +102,7 @@ def loss_and_gradient(layers: Layers, objective: Objective, batch: Batch, slopes
         loss += weight * (wanted * math.log(on) + (1 - wanted) * math.log(off))
         batch.sparsity_slopes[unit] = weight * (off - on) / n_rows
 
-    matmul(batch.hidden, False, layers.decoder, batch.output_errors)
+    matmul(batch.hidden, layers.decoder, batch.output_errors)
     for feature in range(0, n_features, WIDTH):
         bias = simd.load(layers.output_bias, (feature,), WIDTH)
         mask = simd.load(batch.output_mask, (feature,), WIDTH)
@@ -108,7 +121,7 @@ def loss_and_gradient(layers: Layers, objective: Objective, batch: Batch, slopes
     for feature in range(n_features):
         for unit in range(n_hidden):
             batch.decoder_transposed[feature, unit] = layers.decoder[unit, feature]
-    matmul(batch.output_errors, False, batch.decoder_transposed, batch.hidden_errors)
+    matmul(batch.output_errors, batch.decoder_transposed, batch.hidden_errors)
     zero = simd.zeros(batch.hidden, WIDTH)
     for row in range(n_rows):
         for unit in range(0, n_hidden, WIDTH):
@@ -119,11 +132,11 @@ def loss_and_gradient(layers: Layers, objective: Objective, batch: Batch, slopes
             simd.store(batch.hidden_errors, (row, unit), error)
             sums = simd.load(slopes.hidden_bias, (unit,), WIDTH) if row else zero
             simd.store(slopes.hidden_bias, (unit,), sums + error)
-    matmul(batch.inputs, True, batch.hidden_errors, slopes.encoder)
-    matmul(batch.hidden, True, batch.output_errors, slopes.decoder)
+    matmul(batch.inputs.T, batch.hidden_errors, slopes.encoder)
+    matmul(batch.hidden.T, batch.output_errors, slopes.decoder)
 
     squares = zero
-    for index in range(0, 2 * n_features * n_hidden, WIDTH):  # Eq. 4's weight decay
+    for index in range(0, len(layers.flat) - n_hidden - n_features, WIDTH):  # Eq. 4's decay
         weights = simd.load(layers.flat, (index,), WIDTH)
         squares += weights * weights
         slope = simd.load(slopes.flat, (index,), WIDTH) + weights * objective.weight_decay

@@ -12,7 +12,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparsefuse import _simd as simd
 from sparsefuse._jit import inlined

@@ -42,7 +42,7 @@ def extract_patches(image: ArrayLike, patch_size: int = 8, stride: int = 1) -> N
     """
     image = _checks.real_array(image, "image", ("height", "width"))
     tops, lefts = origins(image.shape, patch_size, stride)
-    image = np.require(pad_to_patch(image, patch_size), _checks.float_dtype(image), "CAW")
+    image = _checks.kernel_array(pad_to_patch(image, patch_size), _checks.float_dtype(image))
     patches = np.empty((len(tops) * len(lefts), patch_size**2), image.dtype)
     gather(image, tops, lefts, patch_size, patches)
     return patches
@@ -67,7 +67,7 @@ def merge_patches(patches: ArrayLike, shape: Sequence[int], stride: int = 1) -> 
             f"an image of shape {tuple(shape)} has {len(tops) * len(lefts)} patches at "
             f"stride {stride}, got {len(patches)}"
         )
-    patches = np.require(patches, _checks.float_dtype(patches), "CAW")
+    patches = _checks.kernel_array(patches, _checks.float_dtype(patches))
     total = np.zeros((tops[-1] + size, lefts[-1] + size), patches.dtype)
     scatter(patches, tops, lefts, size, total)
     divide_by_coverage(total, tops, lefts, size)

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from skimage import data
+
+import sparsefuse as sf
+from sparsefuse.sparse import _network as network
+from tests import naive
+from tests.images import centred_patches, luma, photograph, relative_residual
+
+
+def test_loss_and_gradient_match_the_formula_and_its_finite_differences():
+    n_features, n_hidden = 9, 19  # Neither fills its padding.
+    rng = np.random.default_rng(0)
+    layers, slopes = (network.new_layers(n_features, n_hidden, np.float64) for _ in range(2))
+
+    def unpadded(each):
+        weights = each.encoder[:n_features, :n_hidden], each.decoder[:n_hidden, :n_features]
+        return *weights, each.hidden_bias[:n_hidden], each.output_bias[:n_features]
+
+    for values in unpadded(layers):
+        values[:] = rng.normal(0, 1, values.shape)
+    batch = network.new_batch(layers, 12, n_features, n_hidden)
+    inputs = batch.inputs[:, :n_features]
+    inputs[:] = rng.normal(0, 0.3, inputs.shape)
+    objective = network.Objective(weight_decay=0.01, sparsity=0.1, sparsity_weight=3.0, offset=0.5)
+
+    def formula():
+        return naive.autoencoder_loss(inputs, *unpadded(layers), objective)
+
+    assert network.loss_and_gradient(layers, objective, batch, slopes) == pytest.approx(formula())
+    for values, computed in zip(unpadded(layers), unpadded(slopes), strict=True):
+        for index in np.ndindex(values.shape):
+            values[index] += 1e-5
+            above = formula()
+            values[index] -= 2e-5
+            below = formula()
+            values[index] += 1e-5
+            assert computed[index] == pytest.approx((above - below) / 2e-5, abs=1e-7)
+    assert np.count_nonzero(slopes.flat) == sum(each.size for each in unpadded(slopes))
+
+
+def test_dictionary_beats_the_dct_on_unseen_photographs():
+    seen = np.vstack([centred_patches(luma(each), 4) for each in (data.astronaut(), data.coffee())])
+    dictionary = sf.learn_dictionary(seen)
+    assert dictionary.shape == (256, 64)
+    assert_allclose(np.linalg.norm(dictionary, axis=1), 1)
+    for image in data.camera(), luma(data.chelsea()):
+        unseen = centred_patches(image, 4)
+        dct = relative_residual(unseen, sf.dct_dictionary())
+        assert relative_residual(unseen, dictionary) < 0.95 * dct
+
+
+def test_the_seed_alone_decides_the_dictionary():
+    signals = centred_patches(photograph())
+    first = sf.learn_dictionary(signals, 40, n_steps=50, random_state=3, n_threads=1)
+    assert_array_equal(sf.learn_dictionary(signals, 40, n_steps=50, random_state=3), first)
+    assert not np.allclose(sf.learn_dictionary(signals, 40, n_steps=50, random_state=4), first)
+
+
+@pytest.mark.parametrize(
+    "signals", [np.zeros((5, 7)), np.ones((1, 1)), np.eye(3) * 1e30, np.eye(20, dtype=np.uint8)]
+)
+def test_degenerate_signals_still_give_unit_atoms(signals):
+    dictionary = sf.learn_dictionary(signals, 5, n_steps=20)
+    assert_allclose(np.linalg.norm(dictionary, axis=1), 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "pca"}, "method must be one of sae"),
+        ({"steps": 3}, "no option 'steps'; its options are n_steps"),
+        ({"sparsity": 1}, "between 0 and 1"),
+        ({"signals": [[np.nan]]}, "NaN or infinity in signals"),
+        ({"signals": np.ones((0, 4))}, "empty"),
+    ],
+)
+def test_bad_arguments_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        sf.learn_dictionary(**{"signals": np.eye(4), **options})

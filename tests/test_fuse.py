@@ -1,0 +1,129 @@
+"""What the pipeline promises for every method."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import sparsefuse as sf
+from tests.images import (
+    focus_stack,
+    largest_difference,
+    luma,
+    photograph,
+    read_scene,
+    thermal_pair,
+)
+
+METHODS = sf.describe_methods()
+every_method = pytest.mark.parametrize("method", METHODS)
+
+
+def fuse(images, method="itfsae", **options):
+    quick = {"n_steps": 10} if "n_steps" in METHODS[method].options else {}
+    return sf.fuse(images, method, **quick, **options)
+
+
+@every_method
+@pytest.mark.parametrize("shape", [(1, 1), (3, 40), (7, 5, 3), (33, 21)])
+@pytest.mark.parametrize("level", [0, 77, 255])
+def test_flat_and_tiny_images_come_back(method, shape, level):
+    image = np.full(shape, level, np.uint8)
+    assert_array_equal(fuse([image, image], method), image)
+
+
+@every_method
+def test_the_result_does_not_depend_on_threads(method):
+    sources = [each / np.float32(255) for each in focus_stack(photograph(colour=True))]
+    assert_array_equal(fuse(sources, method, n_threads=1), fuse(sources, method, n_threads=3))
+
+
+@pytest.mark.parametrize("sources", [focus_stack(photograph()), thermal_pair()])
+@pytest.mark.parametrize(
+    ("dtype", "scale"), [("u2", 257), (">u2", 257), ("f4", 1 / 255), ("f8", 1 / 255)]
+)
+def test_deeper_copies_fuse_to_the_same_picture(sources, dtype, scale):
+    options = {"dictionary": sf.dct_dictionary()}
+    fused = fuse([(each * float(scale)).astype(dtype) for each in sources], **options)
+    assert fused.dtype == np.dtype(dtype).newbyteorder("=")
+    assert np.mean(np.abs(fused / scale - fuse(sources, **options))) < 0.3
+
+
+@pytest.mark.parametrize("dtype", ["u2", "i2", "i4", "f4", "f8"])
+def test_one_sensors_values_are_kept(dtype):
+    image = (photograph().astype(int) * 11 + (3000 if dtype == "u2" else -1000)).astype(dtype)
+    assert largest_difference(fuse([image, image]), image) < 0.01
+
+
+def test_raw_thermal_counts_show_their_full_contrast():
+    infrared, visible = thermal_pair()
+    fused = fuse([infrared.astype(np.uint16) + 7000, visible])
+    assert fused.dtype == np.uint8
+    assert fused[80:104, 48:80].mean() > 245
+
+
+def test_data_range_sets_black_and_white():
+    infrared, visible = thermal_pair()
+    options = {"dictionary": sf.dct_dictionary()}
+    expected = fuse([infrared, visible], **options)
+    raw = infrared.astype(np.uint16) + 7000
+    assert_array_equal(fuse([raw, visible], data_range=[(7000, 7255), None], **options), expected)
+    floats = fuse([infrared * 1.0, visible * 1.0], data_range=255, **options)
+    assert largest_difference(floats, expected) < 0.51
+
+
+def test_a_grey_source_beside_a_colour_one_keeps_its_hue():
+    infrared, visible = thermal_pair()
+    tinted = np.rint(visible[..., None] * [1.0, 0.8, 0.5]).astype(np.uint8)
+    options = {"task": "infrared", "dictionary": sf.dct_dictionary()}
+    fused = fuse([infrared, tinted], **options).astype(float)
+    grey = fuse([infrared / 255, luma(tinted) / 255], **options) * 255
+    assert largest_difference(luma(fused), grey) < 1
+    red, green, blue = fused[fused.max(axis=2) - fused.min(axis=2) > 20].T
+    assert np.abs((green - blue) / (red - blue) - 0.6).max() < 0.08
+
+
+def test_sources_are_left_unchanged():
+    sources = [each / np.float32(255) for each in focus_stack(photograph())]
+    copies = np.array(sources)
+    fuse(sources)
+    assert_array_equal(sources, copies)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"images": [np.ones((9, 9))]}, "at least two"),
+        ({"images": [np.ones((9, 8)), np.ones((9, 7))]}, "source 0 is 8x9, but source 1 is 7x9"),
+        ({"images": [np.ones((9, 9, 5))] * 2}, r"shape \(H, W\) or \(H, W, 3\)"),
+        ({"images": ["a.png", "b.png"]}, "array of numbers"),
+        ({"method": "best"}, "method must be one of .*itfsae"),
+        ({"task": "radar"}, "task must be one of focus, infrared, medical"),
+        ({"method": "itfsae", "strid": 2}, "no option 'strid'; its options are .*stride"),
+        ({"method": "itfsae", "stride": 9}, "stride must be at most"),
+        ({"data_range": (5, 5)}, "data_range"),
+        ({"reference": 2}, "reference"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        sf.fuse(**{"images": [np.ones((9, 9))] * 2, **arguments})
+
+
+def test_made_up_tasks_are_detected():
+    assert sf.detect_task(focus_stack(photograph(colour=True), 3)) == "focus"
+    assert sf.detect_task(thermal_pair()) == "infrared"
+    assert sf.detect_task([np.pad(each, 30) for each in thermal_pair()]) == "medical"
+
+
+@pytest.mark.parametrize(
+    ("task", "sets"),
+    [
+        ("focus", ["lytro", "lytro-triple", "gray-focus", "focus-truth", "stacks"]),
+        ("infrared", ["tno", "vifb", "maritime"]),
+        ("medical", ["medical"]),
+    ],
+)
+def test_real_tasks_are_detected_in_either_order(shared, task, sets):
+    for scene in (scene for name in sets for scene in (shared / "data" / name).iterdir()):
+        sources = read_scene(scene)
+        assert sf.detect_task(sources) == sf.detect_task(sources[::-1]) == task, scene
