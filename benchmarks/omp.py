@@ -16,14 +16,14 @@ SHAPES = [(16, 50), (16, 1024), (64, 256), (100, 300), (64, 1024), (256, 50), (2
 def headline():
     signals = real_patches("lytro", 100_000)
     dictionary = sf.learn_dictionary(real_patches("train/t91", 100_000))
-    some = signals[:5000]
+    some, out = signals[:5000], np.empty((500, 256), np.float32)
     one, two, spams_one, spams_two, sklearn, product = best_times(
         lambda: sf.omp(signals, dictionary, n_threads=1),
         lambda: sf.omp(signals, dictionary, n_threads=2),
         lambda: spams_omp(signals, dictionary, 8, 1),
         lambda: spams_omp(signals, dictionary, 8, 2),
         lambda: orthogonal_mp(dictionary.T, some.T, n_nonzero_coefs=8, precompute=True),
-        lambda: [signals[at : at + 500] @ dictionary.T for at in range(0, len(signals), 500)],
+        lambda: [np.matmul(block, dictionary.T, out=out) for block in signals.reshape(-1, 500, 64)],
         repeats=9,
     )
     heading("100 000 patches, 64x256, 8 atoms, float32", "us a patch", "sparsefuse's speed-up")
@@ -66,7 +66,7 @@ def grid():
         dictionary /= np.linalg.norm(dictionary, axis=1, keepdims=True)
         signals = rng.standard_normal((50_000, n_features), dtype)
         cells = [
-            against_spams(signals[: 200_000_000 // (n_atoms * k * 64)], dictionary, k)
+            against_spams(signals[: max(20_000_000 // (n_atoms * k), 5000)], dictionary, k)
             if k < n_features
             else ""
             for k in (2, 8, 32)

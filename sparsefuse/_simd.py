@@ -169,6 +169,13 @@ def zeros(_: Any, like: Any, lanes: Any) -> Any:
     return Vector(getattr(like, "dtype", like), lanes.literal_value)(like, lanes), build
 
 
+@_intrinsic
+def line_lanes(_: Any, array: Any) -> Any:
+    """Return, as a compile-time constant, how many of the array's elements fill a cache line."""
+    lanes = types.IntegerLiteral(8 * _CACHE_LINE // array.dtype.bitwidth)
+    return lanes(array), lambda *_: _I64(lanes.literal_value)
+
+
 def _define_operator(function: Any, emit: Callable[..., Any], result: Any = None) -> None:
     @extending.type_callable(function)
     def _(context: Any) -> Any:

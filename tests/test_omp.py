@@ -48,21 +48,21 @@ def assert_same_codes(left, right):
 
 
 @both_dtypes
-@pytest.mark.parametrize("n_signals", [1, 300], ids=["without Gram matrix", "with"])
+@pytest.mark.parametrize("n_signals", [1, 1400], ids=["without Gram matrix", "with"])
 @pytest.mark.parametrize("shape", [(64, 256, 8), (17, 50, 5), (100, 333, 32), (256, 1024, 3)])
 def test_agrees_with_scikit_learn(shape, n_signals, dtype):
     n_features, n_atoms, limit = shape
     signals, dictionary = problem(n_signals, n_features, n_atoms, dtype)
     codes = sf.omp(signals, dictionary, n_nonzero_coefs=limit)
     expected = orthogonal_mp(
-        dictionary.T.astype(float), signals.T.astype(float), n_nonzero_coefs=limit
+        dictionary.T.astype(float), signals[:300].T.astype(float), n_nonzero_coefs=limit
     )
     assert isinstance(codes, csr_array)
     assert codes.dtype == dtype
     assert_allclose(
-        codes.toarray(),
+        codes.toarray()[:300],
         np.atleast_2d(expected.T),
-        atol=300 * np.finfo(dtype).eps + 1e-6 * (dtype == np.float32),
+        atol=300 * np.finfo(dtype).eps,
     )
 
 
@@ -85,7 +85,7 @@ def test_real_patches_get_the_atoms_of_the_obvious_solver(limit):
 
 
 def test_a_lead_far_below_int16_precision_decides():
-    signals, dictionary = problem(n_signals=100, n_atoms=150)
+    signals, dictionary = problem(n_signals=400, n_atoms=150)
     twins = dictionary + 1e-7 * problem(n_atoms=150, seed=1)[1]
     dictionary = np.vstack([dictionary, twins / np.linalg.norm(twins, axis=1, keepdims=True)])
     codes = sf.omp(signals, dictionary, n_nonzero_coefs=6)

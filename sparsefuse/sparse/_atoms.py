@@ -11,7 +11,7 @@ from sparsefuse import _simd as simd
 from sparsefuse._jit import inlined, kernel
 from sparsefuse._threads import map_blocks, spans
 from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, PANEL, Atoms
-from sparsefuse.sparse._matmul import WIDTH, matmul, spaced_zeros
+from sparsefuse.sparse._matmul import WIDTH, product, spaced_zeros
 
 # A larger Gram matrix would cost more in memory than it saves in time.
 _MAX_GRAM_ATOMS = 4096
@@ -20,11 +20,13 @@ _MAX_GRAM_ATOMS = 4096
 def prepare_atoms(
     dictionary: NDArray[Any], dtype: DTypeLike, n_selections: int, n_threads: int | None
 ) -> Atoms:
-    """Lay out `dictionary` for a job that will choose about `n_selections` atoms in all."""
+    """Lay out `dictionary` for a job that will choose about `n_selections` atoms after first ones."""
     n_atoms = simd.padded(len(dictionary), BLOCK)
     n_features = simd.padded(dictionary.shape[1], WIDTH)
     n_panels = simd.padded(len(dictionary), PANEL) // PANEL
-    n_gram = n_atoms if n_atoms <= min(n_selections, _MAX_GRAM_ATOMS) else 0
+    # Without a Gram matrix each selection costs one pass over the dictionary, in int16.
+    passes_to_build = n_atoms * np.dtype(dtype).itemsize * (0.25 + 16 / n_features)
+    n_gram = n_atoms if n_atoms <= _MAX_GRAM_ATOMS and passes_to_build < n_selections else 0
     atoms = Atoms(
         rows=simd.aligned_zeros((n_atoms, n_features), dtype),
         inverse_norms=np.zeros(n_atoms, dtype),
@@ -38,15 +40,22 @@ def prepare_atoms(
     if not _normalise(atoms.rows, atoms.inverse_norms, pairs.view(np.int16), pairs, panels):
         raise _checks.not_finite("dictionary")
     if n_gram:
-        columns = spaced_zeros(n_features, n_atoms, dtype)
-        columns[:] = atoms.rows.T
-
-        def fill_gram(span: slice) -> None:
-            matmul(atoms.rows[span], columns, atoms.gram[span])
-            _coarsen(atoms.gram, span.start, span.stop, atoms.coarse_gram)
-
-        list(map_blocks(fill_gram, spans(n_atoms, 256), n_threads))
+        _fill_gram(atoms, n_threads)
     return atoms
+
+
+def _fill_gram(atoms: Atoms, n_threads: int | None) -> None:
+    n_atoms, n_features = atoms.rows.shape
+    columns = spaced_zeros(n_features, n_atoms, atoms.rows.dtype)
+    columns[:] = atoms.rows.T
+
+    def fill(span: slice) -> None:
+        strip = product(atoms.rows[span], columns[:, : span.stop])
+        atoms.gram[: span.start, span] = strip[:, : span.start].T
+        atoms.gram[span, : span.stop] = strip
+
+    list(map_blocks(fill, spans(n_atoms, BLOCK), n_threads if n_atoms > 512 else 1))
+    _coarsen(atoms.gram, atoms.coarse_gram)
 
 
 @inlined
@@ -96,8 +105,8 @@ def _normalise(
 
 
 @kernel
-def _coarsen(gram: NDArray[Any], first: int, stop: int, coarse: NDArray[np.int16]) -> None:
-    for row in range(first, stop):
+def _coarsen(gram: NDArray[Any], coarse: NDArray[np.int16]) -> None:
+    for row in range(len(gram)):
         for block in range(len(coarse)):
             values = simd.load(gram, (row, block * BLOCK), BLOCK)
             simd.store(coarse, (block, row), simd.to_int16(values * FULL_SCALE))

@@ -34,7 +34,7 @@ class Coder:
         elif max_error is None:
             self.limit = min(self.limit, DEFAULT_N_NONZERO_COEFS)
         self.max_error = 0.0 if max_error is None else _checks.non_negative(max_error, "max_error")
-        self.atoms = prepare_atoms(dictionary, dtype, n_signals * self.limit, n_threads)
+        self.atoms = prepare_atoms(dictionary, dtype, n_signals * (self.limit - 1), n_threads)
         self._local = threading.local()
 
     def encode(self, signals: NDArray[Any]) -> Codes:

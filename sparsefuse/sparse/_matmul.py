@@ -22,11 +22,12 @@ def matmul(left: NDArray[Any], right: NDArray[Any], out: NDArray[Any]) -> None:
 
     `left` may have any strides; the others' rows must each be contiguous.
     """
-    for column in range(0, out.shape[1], WIDTH):
+    lanes = simd.line_lanes(out)
+    for column in range(0, out.shape[1], lanes):
         for row in range(0, out.shape[0], 4):
-            sum0 = sum1 = sum2 = sum3 = simd.zeros(out, WIDTH)
+            sum0 = sum1 = sum2 = sum3 = simd.zeros(out, lanes)
             for inner in range(right.shape[0]):
-                values = simd.load(right, (inner, column), WIDTH)
+                values = simd.load(right, (inner, column), lanes)
                 sum0 += values * simd.item(left, (row, inner))
                 sum1 += values * simd.item(left, (row + 1, inner))
                 sum2 += values * simd.item(left, (row + 2, inner))
