@@ -1,9 +1,12 @@
 from . import transforms as transforms
 from ._progress import show_progress as show_progress
+from .evaluation._compare import compare as compare
+from .evaluation._score import score as score
 from .io._dictionaries import load_dictionary as load_dictionary
 from .io._dictionaries import save_dictionary as save_dictionary
 from .io._read import read_image as read_image
 from .methods._table import describe_methods as describe_methods
+from .metrics._table import METRICS as METRICS
 from .pipeline._fuse import detect_task as detect_task
 from .pipeline._fuse import fuse as fuse
 from .sparse._dct import dct_dictionary as dct_dictionary

@@ -267,6 +267,33 @@ def power_of_two_below(_: Any, vector: Any) -> Any:
 
 
 @_intrinsic
+def exponent(_: Any, vector: Any) -> Any:
+    """Return `floor(log2(vector))`, for positive normal floats."""
+    info = np.finfo(vector.dtype.name)
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # Under the bits of 2**mantissa_bits, a small integer reads as a float without conversion.
+        kind, bits = arguments[0].type, _as_bits(builder, arguments[0], vector.dtype)
+        carrier = _as_bits(builder, ir.Constant(kind, 2.0**info.nmant), vector.dtype)
+        biased = builder.or_(builder.lshr(bits, ir.Constant(bits.type, info.nmant)), carrier)
+        bias = ir.Constant(kind, 2.0**info.nmant + info.maxexp - 1)
+        return builder.fsub(builder.bitcast(biased, kind), bias)
+
+    return vector(vector), build
+
+
+@_intrinsic
+def if_greater(_: Any, left: Any, right: Any, chosen: Any, otherwise: Any) -> Any:
+    """Return `chosen if left > right else otherwise` by lane; all but `left` may be scalars."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first, second, *outcomes = _operands(context, builder, signature, arguments)
+        return builder.select(_compare(builder, ">", first, second), *outcomes)
+
+    return left(left, right, chosen, otherwise), build
+
+
+@_intrinsic
 def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """Take the lanes whose bit in `mask` is set from `chosen`. One of the two may be a scalar."""
     vector = chosen if isinstance(chosen, Vector) else otherwise

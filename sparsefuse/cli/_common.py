@@ -68,6 +68,23 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
     return parsed
 
 
+def parse_range(text: str | None) -> float | tuple[float, float] | None:
+    """Read HIGH or LOW:HIGH."""
+    if text is None:
+        return None
+    low, _, high = text.rpartition(":")
+    try:
+        return float(low or 0), float(high)
+    except ValueError:
+        raise OptionError(f"a range must be HIGH or LOW:HIGH, got {text!r}") from None
+
+
+data_range_option = click.option(
+    "--data-range",
+    metavar="[LOW:]HIGH",
+    callback=lambda context, parameter, value: parse_range(value),
+    help="Black and white for deep images. Needed for floats outside 0 to 1.",
+)
 settings_option = click.option(
     "-p",
     "--param",

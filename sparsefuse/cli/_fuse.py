@@ -66,3 +66,6 @@ def demo(output: Path) -> None:
 
 def _as_typed(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+COMMANDS = [fuse, methods, demo]

@@ -57,3 +57,8 @@ def reading(path: FilePath) -> Iterator[None]:
         kind = type(error) if isinstance(error, FileNotFoundError | PermissionError) else ValueError
         cause = getattr(error, "strerror", None) or str(error) or "it is damaged"
         raise kind(f"cannot read {path}: {cause}") from error
+
+
+def write_text(path: FilePath, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode(errors="backslashreplace"))  # File names need not be Unicode.

@@ -69,10 +69,8 @@ class Itfsae(Method):
         def combine(details: Floats, means: Floats) -> tuple[Floats, Floats, NDArray[np.intp]]:
             codes = encode(details)
             winners = rules.max_l1(codes)
-            if job.task == "focus":
-                fused_means = rules.take(means, winners)
-            else:  # The winner's mean would blotch skies and hollow out hot targets.
-                fused_means = means.max(axis=0)
+            # Across modalities the winner's mean would blotch skies and hollow out hot targets.
+            fused_means = rules.take(means, winners) if job.task == "focus" else means.max(axis=0)
             if self.keep_residual:
                 for patches, coefs in zip(details, codes.coefs, strict=True):
                     add_atoms(patches, codes, -coefs, self.dictionary)

@@ -19,7 +19,7 @@ def luma(image: NDArray[Any], window: Window, n_threads: int) -> Plane:
     plane = np.empty(image.shape[:2], np.float32)
 
     def convert(band: slice) -> None:
-        values = _unit_range(image[band], window)
+        values = unit_range(image[band], window)
         if image.ndim == 2:
             plane[band] = values
         else:
@@ -49,7 +49,7 @@ def restore(
         if coloured:
             chroma = np.zeros((3, values.size), np.float32)
             for index in coloured:
-                rgb = _unit_range(images[index][band], windows[index]).reshape(-1)
+                rgb = unit_range(images[index][band], windows[index]).reshape(-1)
                 weights = fusion.weights[index, band] if fusion.weights is not None else values[:0]
                 _add_chroma(rgb, weights.reshape(-1), chroma)
             plane, values = values, np.empty((*values.shape, 3), np.float32)
@@ -71,7 +71,7 @@ def _working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.promote_types(dtype, np.float32)
 
 
-def _unit_range(pixels: NDArray[Any], window: Window) -> NDArray[np.float32]:
+def unit_range(pixels: NDArray[Any], window: Window) -> NDArray[np.float32]:
     values = np.subtract(pixels, window.low, dtype=_working_dtype(pixels.dtype), order="C")
     values /= window.high - window.low
     return np.clip(values, 0, 1, out=values).astype(np.float32, copy=False)

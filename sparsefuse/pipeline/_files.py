@@ -30,6 +30,8 @@ def fuse_files(
     chosen = create_method(method, method_options)
     images = list(map_blocks(read_image, paths, n_threads))
     sources = Sources(images, names=[str(path) for path in paths], task=task, n_threads=n_threads)
+    if task is None:
+        _logger.info("Task: %s (detected; set another with --task).", sources.task)
     dtype = storable_dtype(output, sources.dtype)
     if dtype != sources.dtype:
         _logger.info("Writing %s, as this format cannot hold %s; TIFF can.", dtype, sources.dtype)

@@ -71,11 +71,14 @@ def output_window(dtype: np.dtype[Any], windows: Sequence[Window], reference: in
 
 
 def is_picture(image: NDArray[Any]) -> bool:
-    """Whether the image is 8-bit, or a 16-bit copy of such, or floats from 0 to 1."""
+    """Whether the image is 8-bit, 16-bit at a picture's scale, or floats from 0 to 1."""
     if image.dtype in (np.uint8, np.bool_):
         return True
     if image.dtype == np.uint16:
-        return all(not (part % 257).any() for part in (image[::16], image))
+        # Data of 14 bits or fewer cannot span this much. Multiples of 257 are 8-bit values.
+        return np.ptp(image) >= 2**14 or all(
+            not (part % 257).any() for part in (image[::16], image)
+        )
     return image.dtype.kind == "f" and image.min() >= 0 and image.max() <= 1
 
 

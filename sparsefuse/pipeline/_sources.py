@@ -1,6 +1,5 @@
 """Checked source images, with their task, windows and planes."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,8 +13,6 @@ from sparsefuse._threads import thread_count
 from sparsefuse.pipeline._colour import luma
 from sparsefuse.pipeline._range import DataRange, given_windows, output_window, source_windows
 from sparsefuse.pipeline._task import task_of, thumbnail
-
-_logger = logging.getLogger("sparsefuse")
 
 
 class Sources:
@@ -45,8 +42,6 @@ class Sources:
         self.windows = source_windows(self.images, given, same_sensor=same_sensor)
         self.planes = [self._luma(index) for index in range(len(images))]
         self.task = task or task_of([thumbnail(plane) for plane in self.planes])
-        if task is None:
-            _logger.info("Task: %s (detected; set another with --task).", self.task)
         if same_sensor and self.task != "focus":
             shared, self.windows = (
                 self.windows,

@@ -20,7 +20,7 @@ _MAX_GRAM_ATOMS = 4096
 def prepare_atoms(
     dictionary: NDArray[Any], dtype: DTypeLike, n_selections: int, n_threads: int | None
 ) -> Atoms:
-    """Lay out `dictionary` for a job that will choose about `n_selections` atoms after first ones."""
+    """Lay out `dictionary` for about `n_selections` choices after each signal's first."""
     n_atoms = simd.padded(len(dictionary), BLOCK)
     n_features = simd.padded(dictionary.shape[1], WIDTH)
     n_panels = simd.padded(len(dictionary), PANEL) // PANEL

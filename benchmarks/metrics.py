@@ -1,0 +1,39 @@
+"""DenseFuse's seven metrics beside plain NumPy and SciPy, and how all metrics scale."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from _common import best_times, enlarged, grey, heading, row, run, source_paths
+from PIL import Image
+from threadpoolctl import threadpool_limits
+
+import sparsefuse as sf
+
+sys.path.append(str(Path(__file__).parents[1]))
+from tests.naive_metrics import densefuse_scores
+
+if __name__ == "__main__":
+    a, b = map(grey, source_paths("tno/03"))
+    fused = sf.fuse([a, b])
+    with threadpool_limits(1):
+        ours, plain, singly = best_times(
+            lambda: sf.score([a, b], fused, "densefuse", n_threads=1),
+            lambda: densefuse_scores(a, b, fused),
+            lambda: [sf.score([a, b], fused, name, n_threads=1) for name in list(sf.METRICS)[:-2]],
+            repeats=3,
+        )
+        (together,) = best_times(lambda: sf.score([a, b], fused, "all", n_threads=1))
+    heading("510x505, one thread", "s", "Speed-up")
+    row("the seven, plain NumPy and SciPy", plain, "")
+    row("the seven, sparsefuse", ours, plain / ours)
+    row("all 21, one call each", singly, "")
+    row("all 21, one call", together, singly / together)
+
+    heading("`score --metrics all`, megapixels", "s", "Peak MB")
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{name}.png") for name in "abf"]
+        for side in 500, 1000, 2000, 4000:
+            for path, image in zip(paths, (a, b, fused), strict=True):
+                Image.fromarray(enlarged(image, side, side)).save(path)
+            row(side**2 / 1e6, *run("score", *paths[:2], "--fused", paths[2], "--metrics", "all"))

@@ -1,0 +1,1 @@
+"""Scoring results, and comparing methods over a dataset."""

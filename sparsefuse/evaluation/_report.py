@@ -1,0 +1,44 @@
+"""Writing a comparison's tables, record and page."""
+
+import json
+import os
+import platform
+import urllib.parse
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from sparsefuse.evaluation import _tables as tables
+from sparsefuse.evaluation._results import Comparison
+from sparsefuse.io._files import write_text
+from sparsefuse.metrics._table import METRICS
+
+_LIBRARIES = "sparsefuse", "numpy", "scipy", "numba", "scikit-image", "pillow"
+
+
+def write_report(folder: Path, comparison: Comparison, settings: dict[str, Any]) -> None:
+    versions = {name: metadata.version(name) for name in _LIBRARIES}
+    record = {
+        "versions": versions | {"python": platform.python_version()},
+        "task": comparison.task,
+        "metrics": comparison.metrics,
+        **settings,
+        "failures": comparison.failures,
+    }
+    record_text = json.dumps(record, indent=2, default=str)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("sparsefuse.evaluation", "page"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["url"] = lambda path: urllib.parse.quote(os.fsencode(path))
+    page = environment.get_template("index.html").render(
+        comparison=comparison, metrics=METRICS, tables=tables, record=record_text
+    )
+    write_text(folder / "scores.csv", tables.scores_csv(comparison))
+    write_text(folder / "summary.md", tables.markdown_table(comparison))
+    write_text(folder / "summary.tex", tables.latex_table(comparison))
+    write_text(folder / "run.json", record_text + "\n")
+    write_text(folder / "index.html", page)

@@ -1,0 +1,154 @@
+"""Finding the scenes of a dataset, and pairing the files of folders."""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from sparsefuse._errors import OptionError
+from sparsefuse.io._folders import images_among, natural_order
+
+_logger = logging.getLogger("sparsefuse")
+
+_FIRST = {
+    "a",
+    "ir",
+    "inf",
+    "infrared",
+    "thermal",
+    "lwir",
+    "mwir",
+    "nir",
+    "tir",
+    "ct",
+    "pet",
+    "spect",
+}
+_SECOND = {"b", "vi", "vis", "visible", "rgb", "color", "colour", "mri", "mr"}
+_TRUTH = {"truth", "gt", "groundtruth"}
+
+
+class Scene(NamedTuple):
+    name: str
+    sources: list[Path]
+    truth: Path | None = None
+
+
+class Dataset(NamedTuple):
+    scenes: list[Scene]
+    unordered: Sequence[str] = ()
+    """The two sides' names, if nothing says which is the infrared, CT or PET one."""
+
+
+def find_scenes(paths: Sequence[Path], first: str | None = None) -> Dataset:
+    """Read a folder of scenes, two sibling folders, one scene's folder, or its files in order."""
+    for path in paths:
+        if not path.exists():
+            raise FileNotFoundError(f"there is no {path}")
+    if len(paths) > 1:
+        if any(path.is_dir() for path in paths):
+            raise OptionError("give one dataset folder, or the image files of one scene")
+        return Dataset([Scene(paths[0].stem, list(paths))])
+    (root,) = paths
+    if not root.is_dir():
+        raise OptionError(f"{root} is one file; give a dataset folder, or all of a scene's images")
+    files = files_by_name(root)
+    if scene := _scene(root.resolve().name, files):
+        return Dataset([scene])
+
+    folders = sorted((path for path in root.iterdir() if _is_visible(path)), key=natural_order)
+    contents = {folder: found for folder in folders if (found := files_by_name(folder))}
+    if not contents:
+        return _sides(
+            root, {path: {key(root.resolve().name): path} for path in files.values()}, first
+        )
+    scenes = {folder: _scene(folder.name, found) for folder, found in contents.items()}
+    # Two folders of numbered files may be two stacks, or the two sides of many scenes.
+    is_numbered = not any("a" in found for found in contents.values())
+    has_sides = first or any(_words(folder) & (_FIRST | _SECOND) for folder in contents)
+    if not any(scenes.values()) or (is_numbered and has_sides):
+        return _sides(root, contents, first)
+    if is_numbered and len(contents) == 2:
+        _logger.info("Reading each folder as one stack. If they are two sides, give --first.")
+    used = [path for scene in scenes.values() if scene for path in (*scene.sources, scene.truth)]
+    name_unmatched(
+        path for found in contents.values() for path in found.values() if path not in used
+    )
+    return Dataset([scene for scene in scenes.values() if scene])
+
+
+def key(name: str) -> str:
+    """What two names share if they differ only in letter case, or in how accents are stored."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def files_by_name(folder: Path) -> dict[str, Path]:
+    """Return the folder's images by the `key` of their stem."""
+    files: dict[str, Path] = {}
+    for path in images_among(folder.iterdir()):
+        if (other := files.setdefault(key(path.stem), path)) != path:
+            raise ValueError(f"{other} and {path} have the same name; remove or rename one")
+    return files
+
+
+def pair_files(sides: Sequence[dict[str, Path]]) -> list[Scene]:
+    """Match the results of `files_by_name`, and name the files that are left over."""
+    common = [name for name in sides[0] if all(name in side for side in sides)]
+    name_unmatched(side[name] for side in sides for name in side.keys() - common)
+    return [Scene(sides[0][name].stem, [side[name] for side in sides]) for name in common]
+
+
+def name_unmatched(paths: Iterable[Path]) -> None:
+    for path in sorted(paths, key=natural_order):
+        _logger.warning("Unmatched, and left out: %s", path)
+
+
+def _scene(name: str, files: dict[str, Path]) -> Scene | None:
+    """Read `a`, `b`, ... or `00`, `01`, ..., and `truth`."""
+    for stems in "abcdefghijklmnopqrstuvwxyz", [f"{index:02}" for index in range(len(files))]:
+        count = next((index for index, stem in enumerate(stems) if stem not in files), len(stems))
+        if count >= 2:
+            return Scene(name, [files[stem] for stem in stems[:count]], files.get("truth"))
+    return None
+
+
+def _sides(root: Path, contents: dict[Path, dict[str, Path]], first: str | None) -> Dataset:
+    """Pair two folders, or two files, and put the infrared, CT or PET side first."""
+    truths = next((found for side, found in contents.items() if _words(side) & _TRUTH), {})
+    sides = [side for side in contents if not _words(side) & _TRUTH]
+    leanings = {side: bool(_words(side) & _SECOND) - bool(_words(side) & _FIRST) for side in sides}
+    if first is not None:
+        named = [
+            side for side in sides if key(Path(first).name) in (key(side.name), key(side.stem))
+        ]
+        if not named:
+            raise OptionError(f"--first must be one of {', '.join(side.name for side in sides)}")
+        leanings[named[0]] = -2
+    if len(sides) > 2 and len(known := [side for side in sides if leanings[side]]) == 2:
+        name_unmatched(set(sides) - set(known))
+        sides = known
+    if len(sides) != 2:
+        raise ValueError(
+            f"found no scenes in {root}: it must hold SCENE/a.* and b.*, two folders such as ir/ "
+            "and vi/, or one pair"
+        )
+    sides.sort(key=leanings.__getitem__)
+    scenes = pair_files([contents[side] for side in sides])
+    if not scenes:
+        raise ValueError(f"no file in {sides[0]} has the name of one in {sides[1]}")
+    if sides[0].is_file():
+        scenes = [Scene(root.resolve().name, sides)]
+    scenes = [scene._replace(truth=truths.get(key(scene.name))) for scene in scenes]
+    is_ordered = leanings[sides[0]] < leanings[sides[1]]
+    return Dataset(scenes, () if is_ordered else [side.name for side in sides])
+
+
+def _words(path: Path) -> set[str]:
+    name = path.name if path.is_dir() else path.stem
+    return set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def _is_visible(path: Path) -> bool:
+    return path.is_dir() and not path.name.startswith((".", "__MACOSX"))

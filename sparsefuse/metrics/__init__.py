@@ -1,0 +1,1 @@
+"""Quality measures, on 8-bit grey images. docs/metrics.md defines them."""
