@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -75,3 +75,26 @@ def known_options(given: Collection[str], known: Collection[str], owner: str) ->
     if unknown := [name for name in given if name not in known]:
         offer = f"its options are {', '.join(known)}" if known else "it has none"
         raise OptionError(f"{owner} has no option {unknown[0]!r}; {offer}")
+
+
+def positive(value: Any, name: str) -> float:
+    if non_negative(value, name) == 0:
+        raise OptionError(f"{name} must be above 0")
+    return float(value)
+
+
+def counts_up_to(limit: int, lowest: int = 1) -> Callable[[Any, str], tuple[int, ...]]:
+    """Return a check for a list with a small whole number for each level of a transform."""
+
+    def check(value: Any, name: str) -> tuple[int, ...]:
+        counts = np.atleast_1d(np.asarray(value, object))
+        if not 1 <= len(counts) <= 12 or any(
+            each not in range(lowest, limit + 1) for each in counts
+        ):
+            raise OptionError(
+                f"{name} must list a whole number from {lowest} to {limit} for each of 1 to 12 "
+                f"levels, such as [2,4]; got {value!r}"
+            )
+        return tuple(map(int, counts))
+
+    return check

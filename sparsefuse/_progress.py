@@ -10,10 +10,18 @@ Item = TypeVar("Item")
 _bar_options: ContextVar[dict[str, Any] | None] = ContextVar("bar_options", default=None)
 
 
-@contextlib.contextmanager
-def show_progress(**tqdm_options: Any) -> Iterator[None]:
+def show_progress(**tqdm_options: Any) -> contextlib.AbstractContextManager[None]:
     """Show progress bars on standard error for the work done inside this block."""
-    token = _bar_options.set(tqdm_options)
+    return _using(tqdm_options)
+
+
+def hide_progress() -> contextlib.AbstractContextManager[None]:
+    return _using(None)
+
+
+@contextlib.contextmanager
+def _using(options: dict[str, Any] | None) -> Iterator[None]:
+    token = _bar_options.set(options)
     try:
         yield
     finally:

@@ -48,3 +48,9 @@ def map_blocks(
 def spans(length: int, size: int) -> list[slice]:
     """Cut `range(length)` into slices of at most `size`."""
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def over_rows(function: Callable[[slice], object], shape: Sequence[int], n_threads: int) -> None:
+    """Call `function` on bands of an image's rows, each long enough to be worth a thread."""
+    for _ in map_blocks(function, spans(shape[0], max(2**18 // shape[1], 1)), n_threads):
+        pass

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.io
 from numpy.testing import assert_array_equal
 
 import sparsefuse as sf
@@ -27,3 +28,23 @@ def test_unusable_files_are_refused(tmp_path, arrays, message):
     np.savez(tmp_path / "atoms.npz", **arrays)
     with pytest.raises(ValueError, match=f"cannot read .*atoms.npz: .*{message}"):
         sf.load_dictionary(tmp_path / "atoms.npz")
+
+
+def test_matlab_atoms_are_columns_of_column_major_patches(tmp_path):
+    patches = np.random.default_rng(0).random((20, 3, 3))
+    columns = np.stack([patch.ravel(order="F") for patch in patches], axis=1)
+    scipy.io.savemat(tmp_path / "D.MAT", {"D": columns, "sparsity": 5}, appendmat=False)
+    assert_array_equal(sf.load_dictionary(tmp_path / "D.MAT"), patches.reshape(20, 9))
+    scipy.io.savemat(tmp_path / "F.mat", {"D": patches.transpose(1, 2, 0)})
+    assert_array_equal(sf.load_filters(tmp_path / "F.mat"), patches)
+
+
+def test_plain_numpy_files_load_unless_they_look_transposed(tmp_path):
+    atoms = sf.dct_dictionary()
+    np.save(tmp_path / "rows.npy", atoms)
+    np.savez(tmp_path / "rows.npz", D=atoms)
+    for name in "rows.npy", "rows.npz":
+        assert_array_equal(sf.load_dictionary(tmp_path / name), atoms)
+    np.save(tmp_path / "columns.npy", atoms.T)
+    with pytest.raises(ValueError, match="suggests atoms in columns"):
+        sf.load_dictionary(tmp_path / "columns.npy")

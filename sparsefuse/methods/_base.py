@@ -38,6 +38,8 @@ class Method:
     """
 
     paper: ClassVar[str]
+    infrared_first: ClassVar[bool] = False
+    """Whether it takes exactly two sources, and treats the first as infrared."""
 
     def fit(self, planes: Sequence[Plane], job: Job) -> Self:
         """Return a copy that holds whatever depends on whole images, for any number of `fuse`s."""

@@ -16,7 +16,7 @@ from sparsefuse._progress import track
 from sparsefuse._threads import map_blocks, spans
 from sparsefuse.io._dictionaries import load_dictionary
 from sparsefuse.methods._base import Fusion, Job, Plane
-from sparsefuse.sparse._learn import unit_rows
+from sparsefuse.sparse._atoms import unit_rows
 from sparsefuse.transforms import _patches as patching
 
 Floats = NDArray[np.float32]

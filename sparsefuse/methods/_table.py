@@ -12,6 +12,16 @@ from sparsefuse.methods._base import Method
 _METHODS = {
     "itfsae": "_itfsae:Itfsae",
     "itfsae-paper": "_itfsae:ItfsaePaper",
+    "sr": "_sr:SparseRepresentation",
+    "lp-sr": "_sr:PyramidSparseRepresentation",
+    "csr": "_csr:ConvolutionalSparseRepresentation",
+    "nsct": "_directional:Contourlet",
+    "nsst": "_directional:Shearlet",
+    "laplacian": "_pyramids:Laplacian",
+    "ratio": "_pyramids:Ratio",
+    "gtf": "_gtf:GradientTransfer",
+    "gff": "_gff:GuidedFiltering",
+    "average": "_average:Average",
 }
 
 

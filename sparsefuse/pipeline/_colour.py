@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse._jit import kernel
-from sparsefuse._threads import map_blocks, spans
+from sparsefuse._threads import over_rows
 from sparsefuse.methods._base import Fusion, Plane
 from sparsefuse.pipeline._range import Window
+from sparsefuse.transforms._filters import box_mean
 
 _RED, _BLUE = np.float32(0.299), np.float32(0.114)  # ITU-R BT.601
-_PIXELS_PER_BAND = 2**17
 
 
 def luma(image: NDArray[Any], window: Window, n_threads: int) -> Plane:
@@ -25,7 +25,7 @@ def luma(image: NDArray[Any], window: Window, n_threads: int) -> Plane:
         else:
             _weigh_channels(values.reshape(-1), plane[band].reshape(-1))
 
-    list(map_blocks(convert, _bands(plane), n_threads))
+    over_rows(convert, plane.shape, n_threads)
     return plane
 
 
@@ -59,12 +59,17 @@ def restore(
         values += window.low
         out[band] = values if dtype.kind == "f" else _rounded(values, dtype)
 
-    list(map_blocks(convert, _bands(fusion.plane), n_threads))
+    over_rows(convert, fusion.plane.shape, n_threads)
     return out
 
 
-def _bands(plane: Plane) -> list[slice]:
-    return spans(len(plane), max(_PIXELS_PER_BAND // plane.shape[1], 1))
+def derived_weights(fused: Plane, planes: Sequence[Plane], n_threads: int) -> NDArray[np.float32]:
+    """Weigh each source by how closely the fused plane follows it nearby."""
+    weights = np.empty((len(planes), *fused.shape), np.float32)
+    for plane, weight in zip(planes, weights, strict=True):
+        np.reciprocal(box_mean(np.square(fused - plane), 4, n_threads) + 1e-8, out=weight)
+    weights /= weights.sum(axis=0)
+    return weights
 
 
 def _working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

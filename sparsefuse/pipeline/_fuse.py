@@ -1,5 +1,6 @@
 """Fusing arrays."""
 
+import logging
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsefuse._names import DEFAULT_METHOD
-from sparsefuse.methods._base import Job, Method
+from sparsefuse.methods._base import Fusion, Job, Method
 from sparsefuse.methods._table import create_method
-from sparsefuse.pipeline._colour import restore
+from sparsefuse.pipeline._colour import derived_weights, restore
 from sparsefuse.pipeline._range import DataRange, full_window
 from sparsefuse.pipeline._sources import Sources
+
+_logger = logging.getLogger("sparsefuse")
 
 
 def fuse(
@@ -66,9 +69,17 @@ def fuse_sources(
     sources: Sources, method: Method, dtype: np.dtype[Any] | None = None
 ) -> NDArray[Any]:
     """Fuse into the sources' dtype, or into the whole range of another."""
+    if method.infrared_first:
+        if len(sources.planes) != 2:
+            raise ValueError(f"this method fuses two sources, not {len(sources.planes)}")
+        _logger.info("Taking %s as the infrared source.", sources.names[0])
     has_colour = any(image.ndim == 3 for image in sources.images)
     job = Job(sources.task, sources.n_threads, has_colour and sources.task == "focus")
     fusion = method.fit(sources.planes, job).fuse(sources.planes, job)
+    if not job.wants_weights:
+        fusion = Fusion(fusion.plane)
+    elif fusion.weights is None:
+        fusion = Fusion(fusion.plane, derived_weights(fusion.plane, sources.planes, job.n_threads))
     dtype = dtype or sources.dtype
     window = sources.output_window if dtype == sources.dtype else full_window(dtype)
     return restore(fusion, sources.images, sources.windows, dtype, window, job.n_threads)

@@ -1,4 +1,4 @@
-"""Training a dictionary from image files."""
+"""Training dictionaries and filters from image files."""
 
 import math
 from collections.abc import Sequence
@@ -10,15 +10,17 @@ from numpy.typing import NDArray
 
 from sparsefuse._errors import OptionError
 from sparsefuse._progress import track
-from sparsefuse.io._dictionaries import save_dictionary
+from sparsefuse.io._dictionaries import save_dictionary, save_filters
 from sparsefuse.io._files import check_output, replacing
 from sparsefuse.io._folders import image_files
 from sparsefuse.io._read import read_image
 from sparsefuse.io._write import write_image
 from sparsefuse.methods._base import Plane
+from sparsefuse.methods._csr import base_layer
 from sparsefuse.pipeline._colour import luma
 from sparsefuse.pipeline._range import source_windows
 from sparsefuse.pipeline._sources import checked_image
+from sparsefuse.sparse._filter_learning import learn_filters
 from sparsefuse.sparse._learn import train
 from sparsefuse.transforms._patches import sample_patches
 
@@ -36,12 +38,8 @@ def train_dictionary(
     options: dict[str, Any],
 ) -> list[Path]:
     """Write the dictionary, a picture of its atoms and its loss curve; return their paths."""
-    if output.suffix.lower() != ".npz":
-        raise OptionError(f"cannot write {output}: its name must end in .npz")
     paths = image_files(inputs)
-    picture, curve = (output.with_name(f"{output.stem}-{name}.png") for name in ("atoms", "loss"))
-    for path in output, picture, curve:
-        check_output(path, paths)
+    picture, curve = companions(output, paths, "atoms", "loss")
     rng = np.random.default_rng(seed)
     count = math.ceil(n_patches / len(paths))
     planes = (read_plane(path) for path in track(paths, "Reading"))
@@ -53,6 +51,30 @@ def train_dictionary(
     write_image(picture, atom_picture(dictionary))
     plot_losses(curve, {"training": losses}, "step")
     return [output, picture, curve]
+
+
+def train_filters(
+    inputs: Sequence[Path], output: Path, *, seed: int, **settings: Any
+) -> list[Path]:
+    """Learn from the images' detail layers, which are what `csr` codes."""
+    paths = image_files(inputs)
+    (picture,) = companions(output, paths, "atoms")
+    planes = (read_plane(path) for path in track(paths, "Reading"))
+    details = [plane - base_layer(plane, 1) for plane in planes]
+    filters = learn_filters(details, random_state=seed, **settings)
+    save_filters(output, filters)
+    write_image(picture, atom_picture(filters))
+    return [output, picture]
+
+
+def companions(output: Path, inputs: Sequence[Path], *names: str) -> list[Path]:
+    """Check a trained file's path, and return those of the pictures that go beside it."""
+    if output.suffix.lower() != ".npz":
+        raise OptionError(f"cannot write {output}: its name must end in .npz")
+    pictures = [output.with_name(f"{output.stem}-{name}.png") for name in names]
+    for path in output, *pictures:
+        check_output(path, inputs)
+    return pictures
 
 
 def read_plane(path: Path) -> Plane:

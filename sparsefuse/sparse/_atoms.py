@@ -9,9 +9,9 @@ from numpy.typing import DTypeLike, NDArray
 from sparsefuse import _checks
 from sparsefuse import _simd as simd
 from sparsefuse._jit import inlined, kernel
+from sparsefuse._matmul import WIDTH, product, spaced_zeros
 from sparsefuse._threads import map_blocks, spans
 from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, PANEL, Atoms
-from sparsefuse.sparse._matmul import WIDTH, product, spaced_zeros
 
 # A larger Gram matrix would cost more in memory than it saves in time.
 _MAX_GRAM_ATOMS = 4096
@@ -42,6 +42,13 @@ def prepare_atoms(
     if n_gram:
         _fill_gram(atoms, n_threads)
     return atoms
+
+
+def unit_rows(atoms: NDArray[Any]) -> NDArray[np.float64]:
+    """Scale each row to unit norm; zero rows stay zero."""
+    atoms = np.array(atoms, np.float64, order="C")
+    norms = np.linalg.norm(atoms, axis=1, keepdims=True)
+    return np.divide(atoms, norms, out=atoms, where=norms > 0)
 
 
 def _fill_gram(atoms: Atoms, n_threads: int | None) -> None:

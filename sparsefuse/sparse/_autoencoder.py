@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from sparsefuse import _checks
 from sparsefuse._errors import OptionError
+from sparsefuse._matmul import pad_matrix, product
 from sparsefuse._progress import track
 from sparsefuse.sparse import _network as network
-from sparsefuse.sparse._matmul import pad_matrix, product
 
 _OPTIMIZERS = {"adam": network.adam_step, "sgd": network.descent_step}
 

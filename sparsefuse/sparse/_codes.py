@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sparsefuse import _simd as simd
 from sparsefuse._jit import kernel
-from sparsefuse.sparse._matmul import WIDTH
+from sparsefuse._matmul import WIDTH
 
 _WIDE = 4 * WIDTH
 
@@ -40,7 +40,8 @@ def unite(separate: Sequence[Codes], n_atoms: int) -> Codes:
         np.zeros((len(separate), len(coefs)), coefs.dtype),
     )
     _unite(indptrs, indices, coefs, np.full(n_atoms, -1), united)
-    return united
+    size = united.indptr[-1]
+    return Codes(united.indptr, united.indices[:size], united.coefs[:, :size].copy())
 
 
 @kernel

@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from sparsefuse import _checks
 from sparsefuse._threads import thread_count
+from sparsefuse.sparse._atoms import unit_rows
 from sparsefuse.sparse._autoencoder import train_autoencoder
+from sparsefuse.sparse._ksvd import train_ksvd
 
-_TRAINERS = {"sae": train_autoencoder}
+_TRAINERS: dict[str, Any] = {"sae": train_autoencoder, "ksvd": train_ksvd}
 
 
 def learn_dictionary(
@@ -29,8 +31,8 @@ def learn_dictionary(
     signals : array_like of shape (n_signals, n_features)
         Taken as given: remove the means of image patches first.
     n_atoms : int, default=256
-    method : {"sae"}, default="sae"
-        A sparse autoencoder.
+    method : {"sae", "ksvd"}, default="sae"
+        A sparse autoencoder, or K-SVD.
     random_state : int, Generator or None, default=0
         On one machine, a seed gives the same atoms at any `n_threads`.
     **options
@@ -64,10 +66,3 @@ def train(
     rng = np.random.default_rng(random_state)
     atoms, losses = trainer(signals, n_atoms, rng, thread_count(n_threads), **options)
     return unit_rows(atoms).astype(signals.dtype), losses
-
-
-def unit_rows(atoms: NDArray[Any]) -> NDArray[np.float64]:
-    """Scale each row to unit norm; zero rows stay zero."""
-    atoms = np.array(atoms, np.float64, order="C")
-    norms = np.linalg.norm(atoms, axis=1, keepdims=True)
-    return np.divide(atoms, norms, out=atoms, where=norms > 0)

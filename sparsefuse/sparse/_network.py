@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from sparsefuse import _simd as simd
 from sparsefuse._jit import inlined, kernel
-from sparsefuse.sparse._matmul import WIDTH, matmul, spaced_zeros
+from sparsefuse._matmul import WIDTH, matmul, spaced_zeros
 
 _ADAM_DECAYS = 0.9, 0.99
 

@@ -18,10 +18,10 @@ from numpy.typing import NDArray
 
 from sparsefuse import _simd as simd
 from sparsefuse._jit import inlined, kernel
+from sparsefuse._matmul import WIDTH
 from sparsefuse.sparse import _screen as screen
 from sparsefuse.sparse._atoms import dot, peaks_of
 from sparsefuse.sparse._layout import FULL_SCALE, LANES, Atoms, Workspace
-from sparsefuse.sparse._matmul import WIDTH
 
 _HEADROOM = 1.25  # Coefficients up to this many times a signal's norm fit in int16.
 

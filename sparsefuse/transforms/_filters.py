@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from sparsefuse import _checks
 from sparsefuse import _simd as simd
-from sparsefuse._jit import kernel
+from sparsefuse._jit import inlined, kernel
+from sparsefuse._threads import map_blocks, spans
 
 
 def gaussian_taps(size: int, sigma: float) -> NDArray[np.float64]:
@@ -29,6 +30,118 @@ def correlate_axis(image: NDArray[Any], taps: ArrayLike, axis: int, step: int = 
     out = np.empty((-(-shape[0] // step), shape[1]), image.dtype)
     _correlate(image, weights, 1 if axis else image.shape[1], step, out)
     return out
+
+
+def box_mean(image: NDArray[Any], radius: int, n_threads: int = 1) -> NDArray[Any]:
+    """Average over the part of each square window that lies inside the image, at any radius."""
+    image = _checks.kernel_array(image, image.dtype)
+    height, width = image.shape
+    radius = min(radius, max(height, width))
+    out = np.empty_like(image)
+    columns = np.arange(width)
+    shares = 1 / (np.minimum(columns + radius + 1, width) - np.maximum(columns - radius, 0))
+
+    def average(rows: slice) -> None:
+        sums = np.zeros((2, width + 2 * radius + 1))
+        _box_mean(image, radius, rows.start, rows.stop, shares, sums, out)
+
+    list(map_blocks(average, spans(height, max(2**19 // width, 16 * radius, 1)), n_threads))
+    return out
+
+
+def guided_filter(
+    guide: NDArray[Any], image: NDArray[Any], radius: int, epsilon: float, n_threads: int = 1
+) -> NDArray[Any]:
+    """Smooth `image` up to the edges of `guide` (He, Sun and Tang, 2013)."""
+
+    def mean(values: NDArray[Any]) -> NDArray[Any]:
+        return box_mean(values, radius, n_threads)
+
+    guide_mean, offset = mean(guide), mean(image)
+    slope, variance = mean(guide * image), mean(guide * guide)
+    _fit_lines(*(each.reshape(-1) for each in (guide_mean, variance, slope, offset)), epsilon)
+    result = mean(slope)
+    result *= guide
+    result += mean(offset)
+    return result
+
+
+def absolute_laplacian(image: NDArray[Any]) -> NDArray[Any]:
+    """The magnitude of the four-neighbour Laplacian, with the border replicated."""
+    out = np.empty(image.shape, image.dtype)
+    _absolute_laplacian(np.pad(image, 1, "edge"), out)
+    return out
+
+
+@inlined
+def mirror(index: int, length: int) -> int:
+    """Reflect an index that lies a little outside, without repeating the edge."""
+    index = abs(index)
+    return max(index if index < length else 2 * (length - 1) - index, 0)
+
+
+@kernel
+def _absolute_laplacian(padded: NDArray[Any], out: NDArray[Any]) -> None:
+    for row in range(out.shape[0]):
+        for column in range(out.shape[1]):
+            centre = padded[row + 1, column + 1]
+            down = (padded[row, column + 1] - centre) + (padded[row + 2, column + 1] - centre)
+            across = (padded[row + 1, column] - centre) + (padded[row + 1, column + 2] - centre)
+            out[row, column] = abs(down + across)
+
+
+@kernel
+def _fit_lines(
+    means: NDArray[Any],
+    squares: NDArray[Any],
+    slopes: NDArray[Any],
+    offsets: NDArray[Any],
+    epsilon: float,
+) -> None:
+    """`slopes` and `offsets` arrive as the means of guide times image, and of image."""
+    floor = means.dtype.type(epsilon)
+    for pixel in range(len(means)):
+        mean = means[pixel]
+        variance = max(squares[pixel] - mean * mean + floor, floor)
+        slopes[pixel] = (slopes[pixel] - mean * offsets[pixel]) / variance
+        offsets[pixel] -= slopes[pixel] * mean
+
+
+@kernel
+def _box_mean(
+    image: NDArray[Any],
+    radius: int,
+    first: int,
+    stop: int,
+    shares: NDArray[np.float64],
+    sums: NDArray[np.float64],
+    out: NDArray[Any],
+) -> None:
+    height, width = image.shape
+    columns, running = sums[0], sums[1]
+    inside, ahead = running[radius + 1 :], running[2 * radius + 1 :]
+    for row in range(max(first - 2 * radius, -radius), stop):
+        if row + radius < height:
+            entering = image[row + radius]
+            for column in range(width):
+                columns[column] += entering[column]
+        if row < first:
+            continue
+        total = 0.0
+        for pair in range((width + radius) // 2):  # Two at a time halves the chain of additions.
+            inside[2 * pair] = total + columns[2 * pair]
+            total += columns[2 * pair] + columns[2 * pair + 1]
+            inside[2 * pair + 1] = total
+        if (width + radius) % 2:
+            inside[width + radius - 1] = total + columns[width + radius - 1]
+        share = 1 / (min(row + radius + 1, height) - max(row - radius, 0))
+        means = out[row]
+        for column in range(width):
+            means[column] = (ahead[column] - running[column]) * (shares[column] * share)
+        if row >= radius:
+            leaving = image[row - radius]
+            for column in range(width):
+                columns[column] -= leaving[column]
 
 
 @kernel

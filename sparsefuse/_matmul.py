@@ -43,10 +43,10 @@ def spaced_zeros(n_rows: int, n_columns: int, dtype: DTypeLike) -> NDArray[Any]:
     return simd.aligned_zeros((n_rows, n_columns + WIDTH), dtype)[:, :n_columns]
 
 
-def pad_matrix(matrix: NDArray[Any]) -> NDArray[np.float32]:
+def pad_matrix(matrix: NDArray[Any], dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """Copy `matrix` into zeros with sides that `matmul` takes."""
     n_rows, n_columns = (simd.padded(side, WIDTH) for side in matrix.shape)
-    padded = spaced_zeros(n_rows, n_columns, np.float32)
+    padded = spaced_zeros(n_rows, n_columns, dtype)
     padded[: matrix.shape[0], : matrix.shape[1]] = matrix
     return padded
 

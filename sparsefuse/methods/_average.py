@@ -1,0 +1,15 @@
+"""The plainest baseline."""
+
+from collections.abc import Sequence
+
+from sparsefuse.methods._base import Fusion, Job, Method, Plane
+from sparsefuse.methods._rules import mean
+
+
+class Average(Method):
+    """The mean of the sources."""
+
+    paper = "none"
+
+    def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
+        return Fusion(mean(planes))

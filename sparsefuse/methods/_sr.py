@@ -1,0 +1,58 @@
+"""Fusion by sparse representation, of whole images or of a pyramid's base."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsefuse._checks import non_negative, positive_int
+from sparsefuse.io._dictionaries import load_dictionary
+from sparsefuse.methods import _rules as rules
+from sparsefuse.methods._base import Fusion, Job, Method, Plane, option
+from sparsefuse.methods._patchwise import Floats, fuse_patches, patch_dictionary, patch_size_of
+from sparsefuse.methods._pyramids import Laplacian
+from sparsefuse.sparse._coder import Coder
+from sparsefuse.sparse._codes import add_atoms
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class SparseRepresentation(Method):
+    """Each patch comes from the source whose code has the largest l1 norm."""
+
+    paper = "Yang and Li (2010), with the settings of Liu, Liu and Wang (2015)"
+
+    dictionary: Any = option(None, patch_dictionary, "a file or array; else the shipped K-SVD one")
+    stride: int = option(2, positive_int, "pixels from one patch to the next")
+    max_error: float = option(0.1, non_negative, "a patch's residual norm, in 8-bit levels")
+
+    def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
+        atoms = load_dictionary() if self.dictionary is None else self.dictionary
+        coder = Coder(
+            atoms,
+            np.float32,
+            n_nonzero_coefs=None,
+            max_error=self.max_error / 255,
+            n_signals=planes[0].size // self.stride**2,
+            n_threads=job.n_threads,
+        )
+
+        def combine(details: Floats, means: Floats) -> tuple[Floats, Floats, NDArray[np.intp]]:
+            codes = coder.encode_separately(details)
+            winners = rules.max_l1(codes)
+            fused = np.zeros_like(details[0])
+            add_atoms(fused, codes, rules.take_codes(codes, winners), atoms)
+            return fused, rules.take(means, winners), winners
+
+        return fuse_patches(planes, patch_size_of(atoms), self.stride, combine, job)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class PyramidSparseRepresentation(Laplacian, SparseRepresentation):
+    """A Laplacian pyramid whose base is fused by sparse representation."""
+
+    paper = "Liu, Liu and Wang (2015)"
+
+    def fuse_bases(self, bases: Sequence[Plane], job: Job) -> Plane:
+        return SparseRepresentation.fuse(self, bases, job._replace(wants_weights=False)).plane
