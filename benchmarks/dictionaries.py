@@ -25,7 +25,7 @@ def trial(train):
 
 
 def ours_to_reach(residual):
-    for n_iterations in 1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64, 85, 113, 150, 200:
+    for n_iterations in 1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64, 85, 113, 150, 200, 300:
         options = {"method": "ksvd", "n_iterations": n_iterations, "n_threads": 1}
         seconds, reached = trial(lambda options=options: sf.learn_dictionary(SEEN, **options))
         if reached <= residual:
@@ -41,7 +41,7 @@ def train_dictlearn():
     learner = DictionaryLearning(
         n_components=256, n_nonzero_coefs=8, max_iter=10, fit_algorithm="aksvd", random_state=0
     )
-    return learner.fit(SEEN[:20_000].astype(float)).D_.T
+    return learner.fit(SEEN[:20_000].astype(float)).components_
 
 
 def ksvd():

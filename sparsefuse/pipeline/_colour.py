@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sparsefuse._jit import kernel
 from sparsefuse._threads import over_rows
 from sparsefuse.methods._base import Fusion, Plane
-from sparsefuse.pipeline._range import Window
+from sparsefuse.pipeline._range import Window, full_window
 from sparsefuse.transforms._filters import box_mean
 
 _RED, _BLUE = np.float32(0.299), np.float32(0.114)  # ITU-R BT.601
@@ -56,8 +56,9 @@ def restore(
             _colourise(plane.reshape(-1), chroma, values.reshape(-1))
         values = values.astype(_working_dtype(dtype), copy=False)
         values *= window.high - window.low
-        values += window.low
-        out[band] = values if dtype.kind == "f" else _rounded(values, dtype)
+        if window.low:
+            values += window.low
+        out[band] = values if dtype.kind == "f" else _rounded(values, dtype, window)
 
     over_rows(convert, fusion.plane.shape, n_threads)
     return out
@@ -77,17 +78,19 @@ def _working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def unit_range(pixels: NDArray[Any], window: Window) -> NDArray[np.float32]:
-    values = np.subtract(pixels, window.low, dtype=_working_dtype(pixels.dtype), order="C")
+    values = pixels.astype(_working_dtype(pixels.dtype), order="C")
+    if window.low:
+        values -= window.low
     values /= window.high - window.low
-    return np.clip(values, 0, 1, out=values).astype(np.float32, copy=False)
+    if pixels.dtype.kind == "f" or window != full_window(pixels.dtype):
+        np.clip(values, 0, 1, out=values)
+    return values.astype(np.float32, copy=False)
 
 
-def _rounded(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+def _rounded(values: NDArray[Any], dtype: np.dtype[Any], window: Window) -> NDArray[Any]:
     np.rint(values, out=values)
-    if dtype.kind == "b":
-        return values
-    # A given range may exceed the dtype's.
-    return np.clip(values, np.iinfo(dtype).min, np.iinfo(dtype).max, out=values)
+    limits = full_window(dtype)  # A given range may exceed the dtype's.
+    return values if window == limits else np.clip(values, *limits, out=values)
 
 
 @kernel

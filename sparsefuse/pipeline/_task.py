@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +20,12 @@ _MAX_LAYOUT_DIFFERENCE = 0.3
 
 def thumbnail(plane: Plane) -> NDArray[np.float64]:
     """Average the plane into cells so large that defocus hardly changes them."""
-    cells: NDArray[Any] = plane
-    for _ in range(2):
-        parts = np.array_split(cells, min(_CELLS, len(cells)))
-        cells = np.stack([part.mean(axis=0) for part in parts], axis=1)
-    return cells.astype(np.float64)
+    counts = [min(_CELLS, side) for side in plane.shape]
+    rows, columns = (
+        np.arange(n + 1) * side // n for n, side in zip(counts, plane.shape, strict=True)
+    )
+    strips = [np.einsum("ij->j", plane[top:bottom]) for top, bottom in itertools.pairwise(rows)]
+    return np.add.reduceat(strips, columns[:-1], axis=1) / np.outer(np.diff(rows), np.diff(columns))
 
 
 def task_of(thumbnails: Sequence[NDArray[np.float64]]) -> str:
@@ -48,7 +48,8 @@ def task_of(thumbnails: Sequence[NDArray[np.float64]]) -> str:
 
 def _blurred(cells: NDArray[np.float64]) -> NDArray[np.float64]:
     padded = np.pad(cells, [(0, 0), (1, 1), (1, 1)], "edge")
-    return np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2)).mean(axis=(3, 4))
+    rows = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
+    return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
 
 
 def _difference(pair: NDArray[np.float64]) -> float:

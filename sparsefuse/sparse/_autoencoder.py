@@ -11,6 +11,7 @@ from sparsefuse._errors import OptionError
 from sparsefuse._matmul import pad_matrix, product
 from sparsefuse._progress import track
 from sparsefuse.sparse import _network as network
+from sparsefuse.sparse._sampling import draw
 
 _OPTIMIZERS = {"adam": network.adam_step, "sgd": network.descent_step}
 
@@ -71,7 +72,7 @@ def train_autoencoder(
         inputs, chances, colouring = _whiten(signals, rng)
         # Units start at signals; the noise parts those that start at the same one.
         decoder *= 0.05
-        decoder += inputs[_draw(chances, n_atoms, rng), :n_features] * (_INITIAL_NORM / _INPUT_NORM)
+        decoder += inputs[draw(chances, n_atoms, rng), :n_features] * (_INITIAL_NORM / _INPUT_NORM)
         encoder[:] = decoder.T
     else:
         inputs, chances = pad_matrix(signals), np.linspace(0, 1, len(signals) + 1)[1:]
@@ -81,7 +82,7 @@ def train_autoencoder(
     losses = np.empty(n_steps)
     for step in track(range(n_steps), "Training"):
         if step % _STEPS_PER_DRAW == 0:
-            drawn = _draw(chances, _STEPS_PER_DRAW * batch_size, rng)
+            drawn = draw(chances, _STEPS_PER_DRAW * batch_size, rng)
             batches = iter(rng.permutation(drawn).reshape(-1, batch_size))
         network.fill(batch.inputs, inputs, next(batches))
         losses[step] = network.loss_and_gradient(layers, objective, batch, slopes)
@@ -92,10 +93,6 @@ def train_autoencoder(
     # The paper takes the weights into the hidden units. Those out of them code better.
     atoms = product(layers.decoder, colouring)[:n_atoms, :n_features] if whiten else encoder.T
     return atoms, losses
-
-
-def _draw(cumulative: NDArray[Any], count: int, rng: np.random.Generator) -> NDArray[np.intp]:
-    return np.searchsorted(cumulative, np.sort(rng.random(count)) * cumulative[-1])
 
 
 def _whiten(
@@ -111,7 +108,7 @@ def _whiten(
     inputs /= np.maximum(norms, 1e-12)[:, np.newaxis]
     chances = np.cumsum(np.sqrt(norms[: len(signals)]), dtype=np.float64)
 
-    sample = pad_matrix(inputs[_draw(chances, min(4 * len(inputs), _MAX_COVARIANCE_ROWS), rng)])
+    sample = pad_matrix(inputs[draw(chances, min(4 * len(inputs), _MAX_COVARIANCE_ROWS), rng)])
     covariance = product(sample.T, sample) / len(sample)
     variances, axes = np.linalg.eigh(covariance.astype(np.float64))
     variances = np.maximum(variances, 0)

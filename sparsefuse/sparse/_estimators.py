@@ -97,7 +97,7 @@ class KSVD(_Coder):
         self,
         n_atoms: int = 256,
         *,
-        n_iterations: int = 40,
+        n_iterations: int = 80,
         batch_size: int | None = None,
         random_state: Any = 0,
         n_nonzero_coefs: int | None = None,

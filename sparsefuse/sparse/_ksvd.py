@@ -15,6 +15,7 @@ from sparsefuse._progress import track
 from sparsefuse.sparse._atoms import dot, unit_rows
 from sparsefuse.sparse._codes import Codes, add_atoms
 from sparsefuse.sparse._omp import omp
+from sparsefuse.sparse._sampling import draw
 
 _MIN_USES = 4
 _MAX_CORRELATION = 0.99
@@ -26,15 +27,16 @@ def train_ksvd(
     rng: np.random.Generator,
     n_threads: int | None,
     *,
-    n_iterations: int = 40,
+    n_iterations: int = 80,
     n_nonzero_coefs: int | None = None,
     max_error: float | None = None,
     batch_size: int | None = None,
+    relaxation: float = 3.0,
 ) -> tuple[NDArray[Any], NDArray[np.float64]]:
     """Return the atoms, and each iteration's residual relative to its signals."""
     n_signals, n_features = signals.shape
     batch_size = (
-        64 * n_atoms if batch_size is None else _checks.positive_int(batch_size, "batch_size")
+        32 * n_atoms if batch_size is None else _checks.positive_int(batch_size, "batch_size")
     )
     scale = float(np.abs(signals).max()) or 1.0
     if max_error is not None:
@@ -44,21 +46,32 @@ def train_ksvd(
     padded = np.zeros((n_signals, simd.padded(n_features, WIDTH)), signals.dtype)
     np.divide(signals, scale, out=padded[:, :n_features])
 
+    # Strong signals are drawn more often and scaled down, which keeps the expected error but lowers
+    # its variance. Under an error bound, a signal's scale must stay.
+    norms = np.sqrt(np.einsum("ij,ij->i", padded, padded))
+    chances = norms**1.5 if max_error is None else np.ones_like(norms)
+    cumulative = np.cumsum(chances, dtype=np.float64)
+
     # Atoms start at signals, and at random where those run out.
     atoms = np.zeros((n_atoms, padded.shape[1]), signals.dtype)
     atoms[:, :n_features] = rng.standard_normal((n_atoms, n_features))
-    starts = rng.permutation(np.flatnonzero(padded.any(axis=1)))[:n_atoms]
+    starts = rng.permutation(np.unique(draw(cumulative, 2 * n_atoms, rng)))
+    starts = starts[norms[starts] > 0][:n_atoms]
     atoms[: len(starts)] = padded[starts]
     atoms[:] = unit_rows(atoms)
 
     losses = np.empty(_checks.positive_int(n_iterations, "n_iterations"))
+    reaches = np.linspace(1, _checks.positive(relaxation, "relaxation"), n_iterations)[::-1]
     for iteration in track(range(n_iterations), "Training"):
-        batch = padded
-        if batch_size < n_signals:
-            batch = padded[np.sort(rng.choice(n_signals, batch_size, replace=False))]
+        batch, previous = padded, atoms.copy()
+        if batch_size < n_signals and cumulative[-1]:
+            drawn = draw(cumulative, batch_size, rng)
+            batch = padded[drawn]
+            batch *= chances[drawn, np.newaxis] ** -0.5
         limits: dict[str, Any] = {"n_nonzero_coefs": n_nonzero_coefs, "max_error": max_error}
         codes = omp(batch, atoms, n_threads=n_threads, **limits)
         residuals, uses = update_atoms(batch, codes, atoms)
+        atoms[:] = unit_rows(previous + reaches[iteration] * (atoms - previous))
         errors = np.einsum("ij,ij->i", residuals, residuals)
         losses[iteration] = math.sqrt(errors.sum() / (np.einsum("ij,ij->", batch, batch) or 1))
         rare = uses < min(_MIN_USES, max(codes.nnz // (4 * n_atoms), 1))
