@@ -2,3 +2,4 @@
 
 TASKS = ("focus", "infrared", "medical")
 DEFAULT_METHOD = "itfsae"
+DEVICES = ("cpu", "cuda")

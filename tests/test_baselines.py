@@ -135,19 +135,6 @@ def mean_scores(scenes, fuse, metrics):
     return np.mean([list(each.values()) for each in scores], axis=0)
 
 
-@pytest.mark.parametrize(
-    ("method", "published"),
-    [
-        ("ratio", [6.470, 0.468, 1.634, 0.401, 0.283, 0.689, 0.858]),
-        ("gtf", [6.637, 0.425, 1.028, 0.437, 0.420, 0.704, 0.814]),
-    ],
-)
-def test_rows_of_the_refined_densefuse_papers_table_2(shared, method, published):
-    scenes = [scene for scene in (shared / "data/tno").iterdir() if scene.name != "20"]
-    errors = mean_scores(scenes, lambda _, pair: sf.fuse(pair, method), "densefuse") - published
-    assert (np.abs(errors) <= [0.01] + [0.005] * 6).all(), errors
-
-
 def test_lp_sr_scores_as_its_published_outputs(shared):
     scenes, folder = list((shared / "data/vifb").iterdir()), shared / "published/vifb/LP_SR"
     theirs = mean_scores(

@@ -2,11 +2,13 @@ import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 from skimage import data
 
 import sparsefuse as sf
-from tests.images import psnr
+from tests.images import psnr, thermal_pair
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -44,3 +46,25 @@ def test_compare_methods(run_example):
     rows = {row.label: row.means["psnr"] for row in run_example("compare_methods.py")["summary"]}
     assert rows["average"].rank == len(rows)
     assert Path("report/index.html").exists()
+
+
+def test_maritime(run_example):
+    pytest.importorskip("torch")
+    for name, image in zip(("ir.png", "vis.png"), thermal_pair(), strict=True):
+        Image.fromarray(image).save(name)
+    results = run_example("maritime.py", "ir.png", "vis.png")["images"]
+    assert results["refined-densefuse"][80:104, 48:80].mean() > results["visible"][80:104, 48:80].mean() + 10
+    assert sf.read_image("maritime.png").std() > 20
+
+
+def test_densefuse_table(run_example, shared):
+    """Its rows are ratio, GTF and the authors' networks, and ours is within the paper's claims."""
+    pytest.importorskip("torch")
+    results = run_example("densefuse_table.py", shared / "data/tno", shared / "checkpoints", shared / "published/tno/FusionGAN")
+    errors = {
+        row.label: np.array([mean.value for mean in row.means.values()]) - results["PUBLISHED"][row.label]
+        for row in results["summary"]
+    }
+    for label in "Low pass", "GTF", "U2Fusion", "DenseFuse addition", "DenseFuse l1":
+        assert (np.abs(errors[label]) <= [0.01] + [0.005] * 6).all(), (label, errors[label])
+    assert (errors["Refined DenseFuse"][[1, 3, 4, 5]] >= -0.005).all()

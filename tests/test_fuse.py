@@ -1,5 +1,7 @@
 """What the pipeline promises for every method."""
 
+import importlib.util
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -15,7 +17,15 @@ from tests.images import (
 )
 
 METHODS = sf.describe_methods()
-every_method = pytest.mark.parametrize("method", METHODS)
+without_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
+every_method = pytest.mark.parametrize(
+    "method",
+    [
+        pytest.param(name, marks=[without_torch] * ("densefuse" in name))
+        for name in METHODS
+        if name != "u2fusion"  # It has no weights of its own.
+    ],
+)
 
 
 def fuse(images, method="itfsae", **options):
@@ -28,7 +38,8 @@ def fuse(images, method="itfsae", **options):
 @pytest.mark.parametrize("level", [0, 77, 255])
 def test_flat_and_tiny_images_come_back(method, shape, level):
     image = np.full(shape, level, np.uint8)
-    assert_array_equal(fuse([image, image], method), image)
+    is_learned = method == "refined-densefuse"
+    assert largest_difference(fuse([image, image], method), image) <= is_learned
 
 
 @every_method

@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from sparsefuse._errors import OptionError
-from sparsefuse._names import TASKS
+from sparsefuse._errors import MissingExtraError, OptionError
+from sparsefuse._names import DEVICES, TASKS
 from sparsefuse._progress import show_progress
 
 PATH = click.Path(path_type=Path, readable=False)
@@ -42,7 +42,7 @@ class Program(click.Group):
             raise _WrongUsage(str(error)) from error
         except BrokenPipeError:
             raise
-        except (ValueError, OSError) as error:
+        except (ValueError, OSError, MissingExtraError) as error:
             raise click.ClickException(str(error)) from error
         except MemoryError as error:
             raise click.ClickException("there is not enough memory for this job") from error
@@ -103,4 +103,7 @@ threads_option = click.option(
     type=click.IntRange(min=1),
     metavar="N",
     help="Threads to use.  [default: all cores]",
+)
+device_option = click.option(
+    "--device", type=click.Choice(DEVICES), default="cpu", show_default=True, help="Where to run."
 )

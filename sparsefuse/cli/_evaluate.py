@@ -14,6 +14,7 @@ from sparsefuse._names import DEFAULT_METHOD
 from sparsefuse.cli._common import (
     PATH,
     data_range_option,
+    device_option,
     parse_settings,
     task_option,
     threads_option,
@@ -76,6 +77,7 @@ def score(sources: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
 @data_range_option
 @task_option
 @threads_option
+@device_option
 def compare(
     dataset: tuple[Path, ...],
     output: Path,

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from sparsefuse._names import DEFAULT_METHOD
-from sparsefuse.cli._common import PATH, settings_option, task_option, threads_option
+from sparsefuse.cli._common import PATH, device_option, settings_option, task_option, threads_option
 
 
 @click.command()
@@ -19,6 +19,7 @@ from sparsefuse.cli._common import PATH, settings_option, task_option, threads_o
 @settings_option
 @task_option
 @threads_option
+@device_option
 def fuse(
     sources: tuple[Path, ...], output: Path, method: str, options: dict[str, Any], **settings: Any
 ) -> None:

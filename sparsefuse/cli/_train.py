@@ -1,10 +1,12 @@
 """The `train` commands."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
+from sparsefuse._names import DEVICES
 from sparsefuse._progress import show_progress
 from sparsefuse.cli._common import PATH, settings_option, threads_option
 
@@ -16,40 +18,70 @@ def train() -> None:
     """Train on your own images."""
 
 
-@train.command()
-@click.argument("images", nargs=-1, required=True, type=PATH)
-@click.option("-o", "--output", required=True, type=PATH, help="The .npz file to write.")
+def _training_command(function: Callable[..., None]) -> click.Command:
+    for decorate in (
+        threads_option,
+        click.option("--seed", type=click.IntRange(min=0), default=0),
+        click.option("-o", "--output", required=True, type=PATH, help="The .npz file to write."),
+        click.argument("images", nargs=-1, required=True, type=PATH),
+    ):
+        function = decorate(function)
+    return train.command()(function)
+
+
+def _run(training: Callable[..., list[Path]], settings: dict[str, Any]) -> None:
+    with show_progress():
+        written = training(settings.pop("images"), **settings)
+    click.echo("\n".join(map(str, written)))
+
+
+@_training_command
 @click.option("-m", "--method", type=click.Choice(["sae", "ksvd"]), default="sae")
 @click.option("--atoms", "n_atoms", type=_COUNT, default=256, help="Atoms to learn.")
 @click.option("--patch-size", type=click.IntRange(min=2), default=8, help="Pixels a side.")
 @click.option("--patches", "n_patches", type=_COUNT, default=100_000, help="Patches to sample.")
-@click.option("--seed", type=click.IntRange(min=0), default=0)
 @settings_option
-@threads_option
-def dictionary(images: tuple[Path, ...], output: Path, **settings: Any) -> None:
+def dictionary(**settings: Any) -> None:
     """Learn a dictionary from image files or folders, for `fuse -p dictionary=FILE`.
 
     A picture of the atoms and the loss curve are written beside it.
     """
     from sparsefuse.pipeline._training import train_dictionary
 
-    with show_progress():
-        written = train_dictionary(images, output, **settings)
-    click.echo("\n".join(map(str, written)))
+    _run(train_dictionary, settings)
 
 
-@train.command()
-@click.argument("images", nargs=-1, required=True, type=PATH)
-@click.option("-o", "--output", required=True, type=PATH, help="The .npz file to write.")
+@_training_command
 @click.option("--filters", "n_filters", type=_COUNT, default=32, help="Filters to learn.")
 @click.option("--size", type=click.IntRange(min=2), default=8, help="Pixels a side.")
 @click.option("--steps", "n_steps", type=_COUNT, default=500, help="Crops to learn from.")
-@click.option("--seed", type=click.IntRange(min=0), default=0)
-@threads_option
-def filters(images: tuple[Path, ...], output: Path, **settings: Any) -> None:
+def filters(**settings: Any) -> None:
     """Learn convolutional filters from files or folders, for `fuse -m csr -p filters=FILE`."""
     from sparsefuse.pipeline._training import train_filters
 
-    with show_progress():
-        written = train_filters(images, output, **settings)
-    click.echo("\n".join(map(str, written)))
+    _run(train_filters, settings)
+
+
+@_training_command
+@click.option("--crop", type=click.IntRange(min=2), default=60, help="Pixels a side.")
+@click.option("--step", type=_COUNT, default=30, help="Pixels from one crop to the next.")
+@click.option("--batch-size", type=_COUNT, default=200)
+@click.option("--learning-rate", type=click.FloatRange(0, min_open=True), default=1e-3)
+@click.option(
+    "--validation",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.1,
+    help="The share of images held out.",
+)
+@click.option("--epochs", type=_COUNT, default=200, help="The most to run.")
+@click.option("--patience", type=_COUNT, default=10, help="Epochs to wait for a better one.")
+@click.option("--device", type=click.Choice(DEVICES), show_default="a GPU if there is one")
+def densefuse(**settings: Any) -> None:
+    """Train DenseFuse with the Sobel loss, for `fuse -m refined-densefuse -p weights=FILE`.
+
+    The best epoch and the loss curve are written as it goes. After an interruption, run the same
+    command again and it resumes.
+    """
+    from sparsefuse.pipeline._training import train_densefuse
+
+    _run(train_densefuse, settings)

@@ -48,6 +48,7 @@ def compare(
     first: str | None = None,
     data_range: DataRange = None,
     n_threads: int | None = None,
+    device: str = "cpu",
 ) -> Comparison:
     """Fuse and score every scene, and write the tables and `index.html` into `output`.
 
@@ -75,7 +76,7 @@ def compare(
     labels = [*specs, *externals]
     if not all(labels) or not labels or len({key(label) for label in labels}) < len(labels):
         raise OptionError("give at least one method or external result, each with its own label")
-    runs = {label: create_method(*spec) for label, spec in specs.items()}
+    runs = {label: create_method(*spec, device) for label, spec in specs.items()}
     paths = [Path(dataset)] if isinstance(dataset, str | os.PathLike) else list(map(Path, dataset))
     found = find_scenes(paths, first)
     scenes = _without(found.scenes, exclude)
@@ -96,7 +97,7 @@ def compare(
     )
     folder.mkdir(parents=True, exist_ok=True)
 
-    run = _Run(Comparison(task, labels, names), folder, runs, outside)
+    run = _Run(Comparison(task, labels, names), folder, runs, outside, device)
     for scene in track(scenes, "Comparing"):
         with run.noting_failure(scene.name):
             settings: dict[str, Any] = {
@@ -116,6 +117,7 @@ def compare(
             "excluded": [scene.name for scene in found.scenes if scene not in scenes],
             "data_range": data_range,
             "threads": n_threads,
+            "device": device,
             "methods": {
                 label: {"method": name}
                 | {option: info.default for option, info in described[name].options.items()}
@@ -137,8 +139,9 @@ class _Run:
         folder: Path,
         methods: dict[str, Method],
         externals: dict[str, dict[str, Path]],
+        device: str,
     ) -> None:
-        self.comparison, self.folder = comparison, folder
+        self.comparison, self.folder, self.device = comparison, folder, device
         self.methods, self.externals = methods, externals
 
     @contextlib.contextmanager
@@ -180,9 +183,9 @@ class _Run:
         sources, method = scorer.sources, self.methods[label]
         if not self.comparison.scenes:  # Keeps loading and compiling out of the times.
             corners = [image[:32, :32] for image in sources.images]
-            fuse_sources(Sources(corners, task=sources.task), method)
+            fuse_sources(Sources(corners, task=sources.task), method, self.device)
         start = time.perf_counter()
-        fused = fuse_sources(sources, method)
+        fused = fuse_sources(sources, method, self.device)
         seconds = time.perf_counter() - start
         suffix = ".png" if fused.dtype in (np.uint8, np.uint16) else ".tif"
         saved = self._save(f"fused/{_folder_name(label)}/{scene.name}{suffix}", fused)

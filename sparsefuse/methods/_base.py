@@ -17,6 +17,7 @@ class Job(NamedTuple):
     task: str
     n_threads: int
     wants_weights: bool = False
+    device: str = "cpu"
 
 
 class Fusion(NamedTuple):
@@ -38,6 +39,7 @@ class Method:
     """
 
     paper: ClassVar[str]
+    devices: ClassVar[tuple[str, ...]] = ("cpu",)
     infrared_first: ClassVar[bool] = False
     """Whether it takes exactly two sources, and treats the first as infrared."""
 

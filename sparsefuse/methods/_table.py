@@ -6,12 +6,15 @@ import pkgutil
 from typing import Any, NamedTuple
 
 from sparsefuse import _checks
+from sparsefuse._errors import OptionError
+from sparsefuse._names import DEVICES
 from sparsefuse.methods._base import Method
 
 # Named rather than imported, so that a fusion loads only what it uses.
 _METHODS = {
     "itfsae": "_itfsae:Itfsae",
     "itfsae-paper": "_itfsae:ItfsaePaper",
+    "refined-densefuse": "_deep:RefinedDenseFuse",
     "sr": "_sr:SparseRepresentation",
     "lp-sr": "_sr:PyramidSparseRepresentation",
     "csr": "_csr:ConvolutionalSparseRepresentation",
@@ -22,6 +25,9 @@ _METHODS = {
     "gtf": "_gtf:GradientTransfer",
     "gff": "_gff:GuidedFiltering",
     "average": "_average:Average",
+    "densefuse-add": "_deep:DenseFuseAddition",
+    "densefuse-l1": "_deep:DenseFuseL1",
+    "u2fusion": "_deep:U2Fusion",
 }
 
 
@@ -51,8 +57,11 @@ def describe_methods() -> dict[str, MethodInfo]:
     return described
 
 
-def create_method(name: str, options: dict[str, Any]) -> Method:
+def create_method(name: str, options: dict[str, Any], device: str = "cpu") -> Method:
     kind = _method_class(_checks.one_of(name, _METHODS, "method"))
+    if _checks.one_of(device, DEVICES, "device") not in kind.devices:
+        able = [each for each in _METHODS if device in _method_class(each).devices]
+        raise OptionError(f"{name} cannot run on {device}; these can: {', '.join(able)}")
     fields = _options(kind)
     _checks.known_options(options, fields, name)
     values = {key: getattr(kind, key) for key in fields}

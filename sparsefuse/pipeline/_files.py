@@ -23,11 +23,12 @@ def fuse_files(
     *,
     task: str | None = None,
     n_threads: int | None = None,
+    device: str = "cpu",
 ) -> None:
     image_format(output)
     option_files = [value for value in method_options.values() if isinstance(value, str)]
     check_output(output, [*paths, *option_files])
-    chosen = create_method(method, method_options)
+    chosen = create_method(method, method_options, device)
     images = list(map_blocks(read_image, paths, n_threads))
     sources = Sources(images, names=[str(path) for path in paths], task=task, n_threads=n_threads)
     if task is None:
@@ -35,4 +36,4 @@ def fuse_files(
     dtype = storable_dtype(output, sources.dtype)
     if dtype != sources.dtype:
         _logger.info("Writing %s, as this format cannot hold %s; TIFF can.", dtype, sources.dtype)
-    write_image(output, fuse_sources(sources, chosen, dtype))
+    write_image(output, fuse_sources(sources, chosen, device, dtype))

@@ -25,6 +25,7 @@ def fuse(
     data_range: DataRange = None,
     reference: int | None = None,
     n_threads: int | None = None,
+    device: str = "cpu",
     **method_options: Any,
 ) -> NDArray[Any]:
     """Merge two or more aligned images of one scene.
@@ -45,6 +46,8 @@ def fuse(
         visible or MRI image.
     n_threads : int, optional
         All cores by default. The result does not depend on it.
+    device : {"cpu", "cuda"}, default="cpu"
+        It is an error if the method or the machine cannot use it.
     **method_options
         The method's own options.
 
@@ -53,11 +56,11 @@ def fuse(
     fused : ndarray
         In colour if any source is.
     """
-    chosen = create_method(method, method_options)
+    chosen = create_method(method, method_options, device)
     sources = Sources(
         images, task=task, data_range=data_range, reference=reference, n_threads=n_threads
     )
-    return fuse_sources(sources, chosen)
+    return fuse_sources(sources, chosen, device)
 
 
 def detect_task(images: Iterable[ArrayLike]) -> str:
@@ -66,7 +69,7 @@ def detect_task(images: Iterable[ArrayLike]) -> str:
 
 
 def fuse_sources(
-    sources: Sources, method: Method, dtype: np.dtype[Any] | None = None
+    sources: Sources, method: Method, device: str, dtype: np.dtype[Any] | None = None
 ) -> NDArray[Any]:
     """Fuse into the sources' dtype, or into the whole range of another."""
     if method.infrared_first:
@@ -74,7 +77,7 @@ def fuse_sources(
             raise ValueError(f"this method fuses two sources, not {len(sources.planes)}")
         _logger.info("Taking %s as the infrared source.", sources.names[0])
     has_colour = any(image.ndim == 3 for image in sources.images)
-    job = Job(sources.task, sources.n_threads, has_colour and sources.task == "focus")
+    job = Job(sources.task, sources.n_threads, has_colour and sources.task == "focus", device)
     fusion = method.fit(sources.planes, job).fuse(sources.planes, job)
     if not job.wants_weights:
         fusion = Fusion(fusion.plane)

@@ -1,4 +1,4 @@
-"""Training dictionaries and filters from image files."""
+"""Training dictionaries, filters and networks from image files."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from sparsefuse._errors import OptionError
 from sparsefuse._progress import track
-from sparsefuse.io._dictionaries import save_dictionary, save_filters
+from sparsefuse._threads import thread_count
+from sparsefuse.io._dictionaries import save_arrays, save_dictionary, save_filters
 from sparsefuse.io._files import check_output, replacing
 from sparsefuse.io._folders import image_files
 from sparsefuse.io._read import read_image
@@ -67,6 +68,36 @@ def train_filters(
     return [output, picture]
 
 
+def train_densefuse(
+    inputs: Sequence[Path],
+    output: Path,
+    *,
+    epochs: int,
+    patience: int,
+    device: str | None,
+    n_threads: int | None,
+    **recipe: Any,
+) -> list[Path]:
+    from sparsefuse.deep._training import Recipe, Trainer
+
+    paths = image_files(inputs)
+    (curve,) = companions(output, paths, "loss")
+    planes = [read_plane(path) for path in track(paths, "Reading")]
+    trainer = Trainer(
+        planes, Recipe(**recipe), output.with_name(f"{output.stem}-resume.npz"), device
+    )
+
+    def write() -> None:
+        save_arrays(output, **trainer.best)
+        training, validation = np.transpose(trainer.history)
+        plot_losses(curve, {"training": training, "validation": validation}, "epoch", "log")
+
+    for _ in trainer.epochs(epochs, patience, thread_count(n_threads)):
+        write()
+    write()  # A resumed run may have had nothing left to do.
+    return [output, curve]
+
+
 def companions(output: Path, inputs: Sequence[Path], *names: str) -> list[Path]:
     """Check a trained file's path, and return those of the pictures that go beside it."""
     if output.suffix.lower() != ".npz":
@@ -95,14 +126,22 @@ def atom_picture(dictionary: NDArray[Any]) -> NDArray[np.uint8]:
     return np.rint(np.vstack([np.hstack(row) for row in rows])).astype(np.uint8)
 
 
-def plot_losses(path: Path, curves: dict[str, NDArray[Any]], unit: str) -> None:
+def plot_losses(
+    path: Path, curves: dict[str, NDArray[Any]], unit: str, scale: str = "linear"
+) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(6, 4), layout="constrained")
     axes = figure.subplots()
     for label, losses in curves.items():
-        axes.plot(np.arange(1, len(losses) + 1), losses, label=label, linewidth=1)
-    axes.set(xlabel=unit, ylabel="loss")
+        axes.plot(
+            np.arange(1, len(losses) + 1),
+            losses,
+            label=label,
+            linewidth=1,
+            marker="." if len(losses) < 100 else "",
+        )
+    axes.set(xlabel=unit, ylabel="loss", yscale=scale)
     axes.legend()
     with replacing(path) as file:
         figure.savefig(file, format="png", dpi=120)

@@ -1,0 +1,6 @@
+import importlib.util
+
+# Doctests import every module, and these need an extra.
+collect_ignore = ["sparsefuse/sparse/cuda"]
+if importlib.util.find_spec("torch") is None:
+    collect_ignore.append("sparsefuse/deep")
