@@ -20,7 +20,11 @@ PAIR = [grey(path) for path in source_paths("tno/03")]
 
 def against_plain(method, height, width, n_threads):
     torch.set_num_threads(n_threads)
-    pair, network, results = [enlarged(each, height, width) for each in PAIR], deep.load_densefuse(), {}
+    pair, network, results = (
+        [enlarged(each, height, width) for each in PAIR],
+        deep.load_densefuse(),
+        {},
+    )
     ours, plain = best_times(
         lambda: results.update(ours=sf.fuse(pair, method, n_threads=n_threads)),
         lambda: results.update(plain=densefuse(network, pair, method)),
@@ -42,4 +46,7 @@ if __name__ == "__main__":
         paths = [Path(folder, f"{name}.png") for name in "abf"]
         for path, image in zip(paths, PAIR, strict=False):
             Image.fromarray(enlarged(image, 3000, 4000)).save(path)
-        row("`refined-densefuse`", *run("fuse", *paths[:2], "-o", paths[2], "-m", "refined-densefuse"))
+        row(
+            "`refined-densefuse`",
+            *run("fuse", *paths[:2], "-o", paths[2], "-m", "refined-densefuse"),
+        )

@@ -35,7 +35,13 @@ methods = {
 }
 with sf.show_progress(disable=None, leave=False):
     comparison = sf.compare(
-        tno, "table2", methods, externals={"FusionGAN": fusiongan}, metrics="densefuse", task="infrared", exclude=["20"]
+        tno,
+        "table2",
+        methods,
+        externals={"FusionGAN": fusiongan},
+        metrics="densefuse",
+        task="infrared",
+        exclude=["20"],
     )
 summary = comparison.summary()
 print("| Method | Scenes |", " | ".join(comparison.metrics), "|\n|" + "---|" * 9)

@@ -29,9 +29,11 @@ def one_of(value: Any, choices: Collection[str], name: str) -> str:
     return value
 
 
-def real_array(value: ArrayLike, name: str, axes: tuple[str, ...]) -> NDArray[Any]:
+def real_array(
+    value: ArrayLike, name: str, axes: tuple[str, ...], convert: Callable[[Any], Any] = np.asarray
+) -> NDArray[Any]:
     """Return `value` as an array of real numbers with one dimension for each name in `axes`."""
-    array = np.asarray(value)
+    array = convert(value)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}")
     if array.ndim != len(axes):

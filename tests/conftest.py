@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -6,10 +7,15 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from sparsefuse.cli import main
+from tests.devices import SIMULATED, sized
 
 # The first example of a test may compile a kernel, so there is no deadline.
-settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, max_examples=sized(60, 8), database=None
+)
 settings.load_profile("quick")
+if SIMULATED:
+    sys.setswitchinterval(1e-5)  # The simulator polls its threads without releasing the GIL.
 
 
 @pytest.fixture(scope="session")

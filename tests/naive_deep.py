@@ -5,7 +5,9 @@ from torch.nn import functional
 
 
 def convolve(layer, maps):
-    return functional.conv2d(functional.pad(maps, (1, 1, 1, 1), "reflect"), layer.weight, layer.bias)
+    return functional.conv2d(
+        functional.pad(maps, (1, 1, 1, 1), "reflect"), layer.weight, layer.bias
+    )
 
 
 @torch.no_grad()
@@ -21,7 +23,9 @@ def densefuse(network, images, method):
     weights = 1
     if method == "refined-densefuse":
         kernel = torch.tensor([[0.0, 1, 0], [1, -4, 1], [0, 1, 0]]).expand(64, 1, 3, 3)
-        laplacians = functional.conv2d(functional.pad(features, (1, 1, 1, 1), "reflect"), kernel, groups=64)
+        laplacians = functional.conv2d(
+            functional.pad(features, (1, 1, 1, 1), "reflect"), kernel, groups=64
+        )
         energies = laplacians.square().mean((2, 3), keepdim=True)
         weights = torch.softmax((energies / energies.mean(0)).nan_to_num(), 0)
     elif method == "densefuse-l1":

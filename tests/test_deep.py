@@ -19,7 +19,7 @@ from sparsefuse.deep import _inference, _training  # noqa: E402
 from tests import naive_deep  # noqa: E402
 
 RULES = ["refined-densefuse", "densefuse-add", "densefuse-l1"]
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs torch with a CUDA GPU")
 
 
 def test_weights_reproduce_the_papers_table_1():
@@ -28,7 +28,9 @@ def test_weights_reproduce_the_papers_table_1():
         [142.3, 52, 43.2, 4.5, 92.4, 122.2, 9.4, 34.3],
     ]
     infrared = np.array([0.65, 0.48, 0.50, 0.52, 0.45, 0.53, 0.52, 0.54])
-    assert_allclose(deep.refined_weights(torch.tensor(energies)), [infrared, 1 - infrared], atol=0.005)
+    assert_allclose(
+        deep.refined_weights(torch.tensor(energies)), [infrared, 1 - infrared], atol=0.005
+    )
 
 
 def test_dead_channels_get_equal_weights():
@@ -45,7 +47,9 @@ def test_sobel_loss_matches_scipy_and_sees_offsets_and_checkerboards():
 
 
 def test_the_networks_have_their_authors_sizes():
-    sizes = [sum(p.numel() for p in kind().parameters()) for kind in (deep.DenseFuse, deep.U2Fusion)]
+    sizes = [
+        sum(p.numel() for p in kind().parameters()) for kind in (deep.DenseFuse, deep.U2Fusion)
+    ]
     assert sizes == [74_193, 659_217]
 
 
@@ -63,7 +67,9 @@ def test_tiles_match_the_plain_network_on_the_whole_image(method, device, monkey
     assert largest_difference(fused * 255, naive_deep.densefuse(network, sources, method)) < 0.02
 
 
-@pytest.mark.parametrize("image", [data.camera(), data.grass()[:200], data.coins(), thermal_pair()[0]])
+@pytest.mark.parametrize(
+    "image", [data.camera(), data.grass()[:200], data.coins(), thermal_pair()[0]]
+)
 def test_the_shipped_network_returns_unseen_images(image):
     fused = sf.fuse([image / 255] * 2, "refined-densefuse") * 255
     assert psnr(fused, image) >= 45
@@ -96,7 +102,9 @@ def test_foreign_weight_files_are_refused_and_never_run(cli, method):
     torch.save(Payload(), "pickle.pt", _use_new_zipfile_serialization=False)
     np.savez("objects.npz", **{"encoder.0.weight": np.array([Payload()])})
     for name in "zip.pt", "pickle.pt", "objects.npz":
-        result = cli("fuse", "a.png", "a.png", "-o", "f.png", "-m", method, "-p", f"weights={name}", status=1)
+        result = cli(
+            "fuse", "a.png", "a.png", "-o", "f.png", "-m", method, "-p", f"weights={name}", status=1
+        )
         assert f"cannot read {name}" in result.stderr
     assert not Path("ran").exists()
 
@@ -117,7 +125,9 @@ def test_without_torch_the_rest_works_and_these_name_the_extra(cli):
     code = "import sys; sys.modules['torch'] = None; from sparsefuse.cli import main; main()"
 
     def run(*arguments):
-        return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+        return subprocess.run(
+            [sys.executable, "-c", code, *arguments], capture_output=True, text=True
+        )
 
     assert "refined-densefuse" in run("methods").stdout
     (line,) = run("fuse", "a.png", "a.png", "-o", "f.png", "-m", "densefuse-l1").stderr.splitlines()
@@ -167,7 +177,9 @@ def test_early_stopping_keeps_the_best_epoch(train):
 
 
 def test_validation_images_are_not_trained_on(tmp_path):
-    recipe = _training.Recipe(crop=8, step=4, batch_size=4, learning_rate=1e-3, validation=0.3, seed=0)
+    recipe = _training.Recipe(
+        crop=8, step=4, batch_size=4, learning_rate=1e-3, validation=0.3, seed=0
+    )
     trainer = _training.Trainer([np.zeros((20, 20), "f4")] * 10, recipe, tmp_path / "state", "cpu")
     trained, held_out = set(trainer.crops[:, 0]), set(trainer.held_out[:, 0])
     assert (len(trained), len(held_out), trained & held_out) == (7, 3, set())

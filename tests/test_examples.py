@@ -53,16 +53,25 @@ def test_maritime(run_example):
     for name, image in zip(("ir.png", "vis.png"), thermal_pair(), strict=True):
         Image.fromarray(image).save(name)
     results = run_example("maritime.py", "ir.png", "vis.png")["images"]
-    assert results["refined-densefuse"][80:104, 48:80].mean() > results["visible"][80:104, 48:80].mean() + 10
+    assert (
+        results["refined-densefuse"][80:104, 48:80].mean()
+        > results["visible"][80:104, 48:80].mean() + 10
+    )
     assert sf.read_image("maritime.png").std() > 20
 
 
 def test_densefuse_table(run_example, shared):
     """Its rows are ratio, GTF and the authors' networks, and ours is within the paper's claims."""
     pytest.importorskip("torch")
-    results = run_example("densefuse_table.py", shared / "data/tno", shared / "checkpoints", shared / "published/tno/FusionGAN")
+    results = run_example(
+        "densefuse_table.py",
+        shared / "data/tno",
+        shared / "checkpoints",
+        shared / "published/tno/FusionGAN",
+    )
     errors = {
-        row.label: np.array([mean.value for mean in row.means.values()]) - results["PUBLISHED"][row.label]
+        row.label: np.array([mean.value for mean in row.means.values()])
+        - results["PUBLISHED"][row.label]
         for row in results["summary"]
     }
     for label in "Low pass", "GTF", "U2Fusion", "DenseFuse addition", "DenseFuse l1":

@@ -1,3 +1,6 @@
+"""OMP's contract, on every device. `test_cuda.py` runs it again, small, in the simulator."""
+
+import functools
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +14,7 @@ from sklearn.linear_model import orthogonal_mp
 
 import sparsefuse as sf
 from tests import naive
+from tests.devices import DEVICES, sized, too_big_to_simulate
 from tests.images import centred_patches, photograph
 
 both_dtypes = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -18,7 +22,20 @@ dtypes = st.sampled_from([np.float32, np.float64])
 seeds = st.integers(0, 2**32 - 1)
 
 
-def problem(n_signals=200, n_features=64, n_atoms=256, dtype=np.float64, seed=0):
+N_SIGNALS, N_FEATURES, N_ATOMS = sized((200, 64, 256), (4, 20, 23))
+
+
+@pytest.fixture(scope="module", params=DEVICES)
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def omp(device):
+    return functools.partial(sf.omp, device=device)
+
+
+def problem(n_signals=N_SIGNALS, n_features=N_FEATURES, n_atoms=N_ATOMS, dtype=np.float64, seed=0):
     rng = np.random.default_rng(seed)
     dictionary = rng.standard_normal((n_atoms, n_features))
     dictionary /= np.linalg.norm(dictionary, axis=1, keepdims=True)
@@ -48,12 +65,14 @@ def assert_same_codes(left, right):
 
 
 @both_dtypes
-@pytest.mark.parametrize("n_signals", [1, 1400], ids=["without Gram matrix", "with"])
-@pytest.mark.parametrize("shape", [(64, 256, 8), (17, 50, 5), (100, 333, 32), (256, 1024, 3)])
-def test_agrees_with_scikit_learn(shape, n_signals, dtype):
+@pytest.mark.parametrize("n_signals", [1, sized(1400, 14)], ids=["without Gram matrix", "with"])
+@pytest.mark.parametrize(
+    "shape", sized([(64, 256, 8), (17, 50, 5), (100, 333, 32), (256, 1024, 3)], [(17, 50, 5)])
+)
+def test_agrees_with_scikit_learn(omp, shape, n_signals, dtype):
     n_features, n_atoms, limit = shape
     signals, dictionary = problem(n_signals, n_features, n_atoms, dtype)
-    codes = sf.omp(signals, dictionary, n_nonzero_coefs=limit)
+    codes = omp(signals, dictionary, n_nonzero_coefs=limit)
     expected = orthogonal_mp(
         dictionary.T.astype(float), signals[:300].T.astype(float), n_nonzero_coefs=limit
     )
@@ -66,93 +85,103 @@ def test_agrees_with_scikit_learn(shape, n_signals, dtype):
     )
 
 
-def test_max_error_agrees_with_scikit_learn():
+def test_max_error_agrees_with_scikit_learn(omp):
     signals, dictionary = problem()
     expected = orthogonal_mp(dictionary.T, signals.T, tol=1.5**2).T
-    assert_allclose(sf.omp(signals, dictionary, max_error=1.5).toarray(), expected, atol=1e-10)
+    assert_allclose(omp(signals, dictionary, max_error=1.5).toarray(), expected, atol=1e-10)
 
 
+@too_big_to_simulate
 @pytest.mark.parametrize("limit", [8, 40])
-def test_real_patches_get_the_atoms_of_the_obvious_solver(limit):
+def test_real_patches_get_the_atoms_of_the_obvious_solver(omp, limit):
     """Coherent atoms and shrinking residuals are what strain the int16 screen."""
     signals = centred_patches(photograph(), stride=7).astype(float)
     dictionary = sf.learn_dictionary(signals, n_steps=100)
-    codes = sf.omp(signals, dictionary, n_nonzero_coefs=limit)
+    codes = omp(signals, dictionary, n_nonzero_coefs=limit)
     for row, signal in enumerate(signals):
         support, expected = naive.simultaneous_omp(signal[None], dictionary, limit)
         assert list(codes[[row]].indices) == support
         assert_allclose(codes[[row]].toarray(), expected, atol=1e-9)
 
 
-def test_a_lead_far_below_int16_precision_decides():
+@too_big_to_simulate
+def test_a_lead_far_below_int16_precision_decides(omp):
     signals, dictionary = problem(n_signals=400, n_atoms=150)
     twins = dictionary + 1e-7 * problem(n_atoms=150, seed=1)[1]
     dictionary = np.vstack([dictionary, twins / np.linalg.norm(twins, axis=1, keepdims=True)])
-    codes = sf.omp(signals, dictionary, n_nonzero_coefs=6)
+    codes = omp(signals, dictionary, n_nonzero_coefs=6)
     expected = [naive.simultaneous_omp(signal[None], dictionary, 6)[0] for signal in signals]
     assert_array_equal(codes.indices.reshape(-1, 6), expected)
 
 
 @given(
     n_sources=st.integers(1, 5),
-    n_signals=st.integers(1, 40),
-    n_features=st.integers(3, 70),
-    n_atoms=st.integers(1, 300),
+    n_signals=st.integers(1, sized(40, 4)),
+    n_features=st.integers(3, sized(70, 20)),
+    n_atoms=st.integers(1, sized(300, 20)),
     limit=st.integers(1, 12),
     max_error=st.sampled_from([None, 1.0, 6.0]),
     seed=seeds,
 )
 def test_simultaneous_omp_agrees_with_the_obvious_solver(
-    n_sources, n_signals, n_features, n_atoms, limit, max_error, seed
+    device, n_sources, n_signals, n_features, n_atoms, limit, max_error, seed
 ):
     limit = min(limit, n_features - 2, n_atoms)  # The last dimension's atoms nearly tie.
     signals, dictionary = problem(n_sources * n_signals, n_features, n_atoms, seed=seed)
     stacked = signals.reshape(n_sources, n_signals, n_features)
-    codes = sf.simultaneous_omp(stacked, dictionary, n_nonzero_coefs=limit, max_error=max_error)
+    codes = sf.simultaneous_omp(
+        stacked, dictionary, n_nonzero_coefs=limit, max_error=max_error, device=device
+    )
     dense = np.array([each.toarray() for each in codes])
     for row in range(n_signals):
         _, expected = naive.simultaneous_omp(stacked[:, row], dictionary, limit, max_error or 0)
         assert_allclose(dense[:, row], expected, atol=1e-8)
 
 
-def test_very_many_sources_do_not_overflow_the_screen():
+@too_big_to_simulate
+def test_very_many_sources_do_not_overflow_the_screen(device):
     signals, dictionary = problem(n_signals=2, n_features=16, n_atoms=40)
     stacked = signals + 0.01 * np.random.default_rng(1).standard_normal((3000, 2, 16))
-    codes = sf.simultaneous_omp(stacked, dictionary, n_nonzero_coefs=3)
+    codes = sf.simultaneous_omp(stacked, dictionary, n_nonzero_coefs=3, device=device)
     assert list(codes[0].indices[:3]) == naive.simultaneous_omp(stacked[:, 0], dictionary, 3)[0]
 
 
-def test_sorting_one_sources_code_leaves_the_others_whole():
+def test_sorting_one_sources_code_leaves_the_others_whole(device):
     signals, dictionary = problem()
-    first, second = sf.simultaneous_omp(signals.reshape(2, 100, 64), dictionary)
+    first, second = sf.simultaneous_omp(
+        signals.reshape(2, -1, N_FEATURES), dictionary, device=device
+    )
     before = second.toarray()
     first.sort_indices()
     assert_array_equal(second.toarray(), before)
 
 
-@given(dtypes, st.integers(4, 80), st.integers(1, 200), st.integers(1, 30), seeds)
-def test_residual_is_orthogonal_to_the_support(dtype, n_features, n_atoms, limit, seed):
-    signals, dictionary = problem(20, n_features, n_atoms, dtype, seed)
-    codes = sf.omp(signals, dictionary, n_nonzero_coefs=limit).toarray()
+@given(
+    dtypes, st.integers(4, sized(80, 20)), st.integers(1, sized(200, 30)), st.integers(1, 30), seeds
+)
+def test_residual_is_orthogonal_to_the_support(omp, dtype, n_features, n_atoms, limit, seed):
+    signals, dictionary = problem(sized(20, 3), n_features, n_atoms, dtype, seed)
+    codes = omp(signals, dictionary, n_nonzero_coefs=limit).toarray()
     correlations = (signals - codes @ dictionary) @ dictionary.T
     sizes = np.abs(codes).sum(axis=1, keepdims=True) + np.sqrt(n_features)
     assert np.abs(correlations / sizes)[codes != 0].max() < 50 * np.finfo(dtype).eps
 
 
-@given(dtypes, st.integers(1, 4), st.integers(1, 100), seeds)
-def test_planted_codes_are_recovered_with_no_further_atom(dtype, n_nonzero, n_signals, seed):
-    _, dictionary = problem(n_features=200, n_atoms=300, dtype=dtype, seed=seed)
-    truth = planted(n_signals, 300, n_nonzero, seed)
-    codes = sf.omp((truth @ dictionary).astype(dtype), dictionary, n_nonzero_coefs=20)
+@given(dtypes, st.integers(1, 4), st.integers(1, sized(100, 3)), seeds)
+def test_planted_codes_are_recovered_with_no_further_atom(omp, dtype, n_nonzero, n_signals, seed):
+    _, dictionary = problem(n_features=200, n_atoms=sized(300, 8), dtype=dtype, seed=seed)
+    truth = planted(n_signals, len(dictionary), n_nonzero, seed)
+    codes = omp((truth @ dictionary).astype(dtype), dictionary, n_nonzero_coefs=20)
     assert_array_equal(counts(codes), n_nonzero)
     assert_allclose(codes.toarray(), truth, atol=1e-5)
 
 
 @both_dtypes
-def test_exactly_sparse_signals_stop_in_a_coherent_dictionary(dtype):
+@too_big_to_simulate
+def test_exactly_sparse_signals_stop_in_a_coherent_dictionary(omp, dtype):
     dictionary = sf.dct_dictionary().astype(dtype)
     truth = planted(3000, 256, 4)
-    codes = sf.omp((truth @ dictionary).astype(dtype), dictionary, n_nonzero_coefs=12)
+    codes = omp((truth @ dictionary).astype(dtype), dictionary, n_nonzero_coefs=12)
     first_four = codes.indices[codes.indptr[:-1, None] + np.arange(4)]
     found = (np.take_along_axis(truth, first_four, axis=1) != 0).all(axis=1)
     assert found.sum() > 500
@@ -160,25 +189,28 @@ def test_exactly_sparse_signals_stop_in_a_coherent_dictionary(dtype):
 
 
 @given(dtypes, st.integers(-100, 100), seeds)
-def test_scaling_by_a_power_of_two_scales_the_codes_exactly(dtype, exponent, seed):
-    signals, dictionary = problem(40, dtype=dtype, seed=seed)
+def test_scaling_by_a_power_of_two_scales_the_codes_exactly(omp, dtype, exponent, seed):
+    signals, dictionary = problem(sized(40, 2), dtype=dtype, seed=seed)
     scale = dtype(2.0**exponent)
-    assert_same_codes(sf.omp(signals * scale, dictionary), sf.omp(signals, dictionary) * scale)
+    assert_same_codes(omp(signals * scale, dictionary), omp(signals, dictionary) * scale)
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1e-6, 1e6, 1e30])
-def test_float32_support_does_not_depend_on_scale(scale):
+def test_float32_support_does_not_depend_on_scale(omp, scale):
     signals, dictionary = problem(dtype=np.float32)
-    scaled = sf.omp(signals * np.float32(scale), dictionary)
-    assert_array_equal(scaled.indices, sf.omp(signals, dictionary).indices)
+    scaled = omp(signals * np.float32(scale), dictionary)
+    assert_array_equal(scaled.indices, omp(signals, dictionary).indices)
 
 
 @both_dtypes
 @pytest.mark.parametrize("max_error", [20.0, 1.0, 0.1])
-def test_max_error_bounds_the_true_residual_and_no_atom_is_spare(max_error, dtype):
+def test_max_error_bounds_the_true_residual_and_no_atom_is_spare(omp, max_error, dtype):
     signals = (centred_patches(photograph(), stride=5) * 255).astype(dtype)
-    dictionary = sf.dct_dictionary().astype(dtype)
-    codes = sf.omp(signals, dictionary, max_error=max_error)
+    signals, dictionary = sized(
+        (signals, sf.dct_dictionary()), (signals[::150, :16], sf.dct_dictionary(4, 36))
+    )
+    dictionary = dictionary.astype(dtype)
+    codes = omp(signals, dictionary, max_error=max_error)
     assert residual_norms(signals, codes, dictionary).max() <= max_error + 1e-3
     for row in np.flatnonzero(counts(codes) > 1)[::20]:
         atoms = dictionary[codes[[row]].indices[:-1]].astype(float)
@@ -186,56 +218,59 @@ def test_max_error_bounds_the_true_residual_and_no_atom_is_spare(max_error, dtyp
         assert np.linalg.norm(signals[row] - fit) > max_error - 1e-3
 
 
-def test_the_first_limit_reached_stops():
+def test_the_first_limit_reached_stops(omp):
     signals, dictionary = problem()
-    by_error = counts(sf.omp(signals, dictionary, max_error=4.0))
-    assert by_error.min() < 10 < by_error.max()
-    both = sf.omp(signals, dictionary, max_error=4.0, n_nonzero_coefs=10)
-    assert_array_equal(counts(both), np.minimum(by_error, 10))
-    assert_array_equal(counts(sf.omp(signals, dictionary)), 8)
+    by_error = counts(omp(signals, dictionary, max_error=3.0))
+    limit = by_error.max() - 1
+    assert by_error.min() < limit
+    both = omp(signals, dictionary, max_error=3.0, n_nonzero_coefs=limit)
+    assert_array_equal(counts(both), np.minimum(by_error, limit))
+    assert_array_equal(counts(omp(signals, dictionary)), 8)
 
 
 @both_dtypes
 @pytest.mark.filterwarnings("error")
-def test_zero_signals_get_empty_codes(dtype):
+def test_zero_signals_get_empty_codes(omp, dtype):
     signals, dictionary = problem(dtype=dtype)
     signals[::2] = 0
-    assert_array_equal(counts(sf.omp(signals, dictionary)), [0, 8] * 100)
-    assert sf.omp(signals[:0], dictionary).shape == (0, 256)
+    assert_array_equal(counts(omp(signals, dictionary)), [0, 8] * (N_SIGNALS // 2))
+    assert omp(signals[:0], dictionary).shape == (0, N_ATOMS)
 
 
 @both_dtypes
-def test_signals_orthogonal_to_every_atom_get_empty_codes(dtype):
-    assert sf.omp(np.full((40, 64), 0.7, dtype), sf.dct_dictionary()[1:]).nnz == 0
+def test_signals_orthogonal_to_every_atom_get_empty_codes(omp, dtype):
+    assert (
+        omp(np.full((N_SIGNALS, 64), 0.7, dtype), sf.dct_dictionary(8, sized(256, 16))[1:]).nnz == 0
+    )
 
 
 @both_dtypes
-def test_atoms_of_any_norm_get_right_coefficients(dtype):
+def test_atoms_of_any_norm_get_right_coefficients(omp, dtype):
     signals, dictionary = problem(dtype=dtype)
-    norms = np.logspace(-25, 25, 256).astype(dtype)
-    codes = sf.omp(signals, dictionary * norms[:, None])
-    assert_allclose(codes.toarray() * norms, sf.omp(signals, dictionary).toarray(), atol=1e-4)
+    norms = np.logspace(-25, 25, N_ATOMS).astype(dtype)
+    codes = omp(signals, dictionary * norms[:, None])
+    assert_allclose(codes.toarray() * norms, omp(signals, dictionary).toarray(), atol=1e-4)
 
 
 @both_dtypes
-def test_duplicate_and_zero_atoms_are_never_used(dtype):
+def test_duplicate_and_zero_atoms_are_never_used(omp, dtype):
     signals, atoms = problem(n_atoms=5, dtype=dtype)
     dictionary = np.vstack([0 * atoms, atoms, atoms, -2 * atoms])
-    codes = sf.omp(signals, dictionary, n_nonzero_coefs=1000)
+    codes = omp(signals, dictionary, n_nonzero_coefs=1000)
     assert_array_equal(counts(codes), 5)
     assert_allclose(codes @ dictionary, signals @ np.linalg.pinv(atoms) @ atoms, atol=1e-4)
-    assert sf.omp(signals, 0 * atoms).nnz == 0
+    assert omp(signals, 0 * atoms).nnz == 0
 
 
 @both_dtypes
-def test_a_limit_above_the_feature_count_gives_an_exact_code(dtype):
-    signals, dictionary = problem(n_features=20, n_atoms=90, dtype=dtype)
-    codes = sf.omp(signals, dictionary, n_nonzero_coefs=10**12)
+def test_a_limit_above_the_feature_count_gives_an_exact_code(omp, dtype):
+    signals, dictionary = problem(n_features=20, n_atoms=sized(90, 30), dtype=dtype)
+    codes = omp(signals, dictionary, n_nonzero_coefs=10**12)
     assert counts(codes).max() <= 20
     assert residual_norms(signals, codes, dictionary).max() < 200 * np.finfo(dtype).eps
 
 
-def test_any_layout_gives_the_same_codes():
+def test_any_layout_gives_the_same_codes(omp):
     signals, dictionary = problem(dtype=np.float32)
 
     def read_only(array):
@@ -247,24 +282,24 @@ def test_any_layout_gives_the_same_codes():
         lambda array: np.repeat(array, 2, axis=1)[:, ::2],
         lambda array: array.astype(">f4"),
     ):
-        assert_same_codes(sf.omp(change(signals), change(dictionary)), sf.omp(signals, dictionary))
+        assert_same_codes(omp(change(signals), change(dictionary)), omp(signals, dictionary))
 
 
 @both_dtypes
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("name", ["signals", "dictionary"])
-def test_values_that_are_not_finite_are_named(name, bad, dtype):
+def test_values_that_are_not_finite_are_named(omp, name, bad, dtype):
     arguments = dict(zip(["signals", "dictionary"], problem(dtype=dtype), strict=True))
     arguments[name][-1, 17] = bad
     with pytest.raises(ValueError, match=f"NaN or infinity in {name}"):
-        sf.omp(**arguments)
+        omp(**arguments)
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"dictionary": np.ones((64, 256))}, r"dictionary must have shape \(n_atoms, 64\)"),
-        ({"dictionary": np.ones((0, 64))}, "not be empty"),
+        ({"dictionary": np.ones((64, 256))}, rf"must have shape \(n_atoms, {N_FEATURES}\)"),
+        ({"dictionary": np.ones((0, N_FEATURES))}, "not be empty"),
         ({"signals": np.ones(64)}, r"signals must have shape \(n_signals, n_features\)"),
         ({"signals": np.ones((2, 64), complex)}, "real numbers"),
         ({"n_nonzero_coefs": 0}, "n_nonzero_coefs"),
@@ -274,20 +309,20 @@ def test_values_that_are_not_finite_are_named(name, bad, dtype):
         ({"n_threads": 0}, "n_threads"),
     ],
 )
-def test_bad_arguments_are_named(arguments, message):
+def test_bad_arguments_are_named(omp, arguments, message):
     signals, dictionary = problem()
     with pytest.raises(ValueError, match=message):
-        sf.omp(**{"signals": signals, "dictionary": dictionary, **arguments})
+        omp(**{"signals": signals, "dictionary": dictionary, **arguments})
 
 
 def long_job(n_threads):
-    return sf.omp(*problem(8000, dtype=np.float32), max_error=4.0, n_threads=n_threads)
+    return sf.omp(*problem(8000, 64, 256, dtype=np.float32), max_error=4.0, n_threads=n_threads)
 
 
 def test_codes_do_not_depend_on_threads_or_neighbours():
     expected = long_job(1)
     assert_same_codes(long_job(5), expected)
-    signals, dictionary = problem(8000, dtype=np.float32)
+    signals, dictionary = problem(8000, 64, 256, dtype=np.float32)
     assert_same_codes(
         sf.omp(signals[3::7], dictionary, max_error=4.0), expected[np.arange(3, 8000, 7)]
     )

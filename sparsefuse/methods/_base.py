@@ -39,7 +39,7 @@ class Method:
     """
 
     paper: ClassVar[str]
-    devices: ClassVar[tuple[str, ...]] = ("cpu",)
+    devices: ClassVar[Sequence[str]] = ("cpu",)
     infrared_first: ClassVar[bool] = False
     """Whether it takes exactly two sources, and treats the first as infrared."""
 

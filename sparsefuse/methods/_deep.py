@@ -30,7 +30,7 @@ class RefinedDenseFuse(Method):
     paper = (
         "Maritime infrared and visible image fusion based on refined features fusion and Sobel loss"
     )
-    devices = ("cpu", "cuda")
+    devices: ClassVar[Sequence[str]] = ("cpu", "cuda")
     rule: ClassVar[str] = "refined"
 
     weights: Any = option(None, _densefuse, "our .npz or the authors' file; else the shipped ones")
@@ -67,7 +67,7 @@ class U2Fusion(Method):
     paper = (
         "Xu, Ma, Jiang, Guo and Ling (2020), U2Fusion: a unified unsupervised image fusion network"
     )
-    devices = ("cpu", "cuda")
+    devices: ClassVar[Sequence[str]] = ("cpu", "cuda")
     infrared_first = True
 
     weights: Any = option(None, _u2fusion, "the authors' checkpoint")

@@ -11,10 +11,17 @@ from sparsefuse._checks import boolean, positive_int, seed
 from sparsefuse._errors import OptionError
 from sparsefuse.methods import _rules as rules
 from sparsefuse.methods._base import Fusion, Job, Method, Plane, option
-from sparsefuse.methods._patchwise import Floats, fuse_patches, patch_dictionary, patch_size_of
+from sparsefuse.methods._patchwise import (
+    Floats,
+    fuse_patches,
+    fuse_patches_on_gpu,
+    patch_dictionary,
+    patch_size_of,
+)
 from sparsefuse.sparse._coder import Coder
 from sparsefuse.sparse._codes import add_atoms
 from sparsefuse.sparse._learn import learn_dictionary
+from sparsefuse.sparse._limits import limits_for
 from sparsefuse.transforms._patches import origins, sample_patches
 
 _N_TRAINING_PATCHES = 30_000  # The union of two 128 x 128 images' patches, as in the paper.
@@ -25,6 +32,7 @@ class Itfsae(Method):
     """Sparse codes in an autoencoder's dictionary, with one support for all sources."""
 
     paper = "Chen (2025), Research on image processing based on machine learning feature fusion and sparse representation"  # noqa: E501
+    devices: ClassVar[Sequence[str]] = ("cpu", "cuda")
     training: ClassVar[dict[str, Any]] = {}
 
     dictionary: Any = option(None, patch_dictionary, "a file or array; else trained on the sources")
@@ -56,14 +64,20 @@ class Itfsae(Method):
         return dataclasses.replace(self, dictionary=dictionary)
 
     def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
-        coder = Coder(
-            self.dictionary,
-            np.float32,
-            n_nonzero_coefs=self.n_nonzero_coefs,
-            max_error=None,
-            n_signals=planes[0].size,
-            n_threads=job.n_threads,
-        )
+        limits = limits_for(self.dictionary.shape, self.n_nonzero_coefs, None)
+        if job.device == "cuda":
+            return fuse_patches_on_gpu(
+                planes,
+                self.dictionary,
+                self.stride,
+                limits,
+                job,
+                shared_support=self.shared_support,
+                max_abs=True,
+                keep_residual=self.keep_residual,
+                brightest_mean=job.task != "focus",
+            )
+        coder = Coder(self.dictionary, np.float32, limits, planes[0].size, job.n_threads)
         encode = coder.encode if self.shared_support else coder.encode_separately
 
         def combine(details: Floats, means: Floats) -> tuple[Floats, Floats, NDArray[np.intp]]:

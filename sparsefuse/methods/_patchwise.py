@@ -17,6 +17,7 @@ from sparsefuse._threads import map_blocks, spans
 from sparsefuse.io._dictionaries import load_dictionary
 from sparsefuse.methods._base import Fusion, Job, Plane
 from sparsefuse.sparse._atoms import unit_rows
+from sparsefuse.sparse._limits import Limits
 from sparsefuse.transforms import _patches as patching
 
 Floats = NDArray[np.float32]
@@ -75,8 +76,27 @@ def fuse_patches(
     for top, left, sums in track(map_blocks(fuse_tile, tiles, job.n_threads), "Fusing", len(tiles)):
         total[:, top : top + sums.shape[1], left : left + sums.shape[2]] += sums
     patching.divide_by_coverage(total, tops, lefts, size)
-    total = np.ascontiguousarray(total[:, :height, :width])
-    return Fusion(total[0], total[1:] if job.wants_weights else None)
+    return _cropped(total, height, width)
+
+
+def fuse_patches_on_gpu(
+    planes: Sequence[Plane], dictionary: Floats, stride: int, limits: Limits, job: Job, **rule: bool
+) -> Fusion:
+    """A rule cannot be a Python function there, so `rule` sets the fields of the kernel's."""
+    from sparsefuse.sparse.cuda import _fusion
+
+    size, n_layers = patch_size_of(dictionary), 1 + job.wants_weights * len(planes)
+    origins = patching.origins(planes[0].shape, size, stride)
+    padded = [patching.pad_to_patch(plane, size) for plane in planes]
+    total = _fusion.fuse_patches(
+        padded, dictionary, limits, _fusion.Rule(**rule), origins, n_layers
+    )
+    return _cropped(total, *planes[0].shape)
+
+
+def _cropped(layers: Floats, height: int, width: int) -> Fusion:
+    layers = np.ascontiguousarray(layers[:, :height, :width])
+    return Fusion(layers[0], layers[1:] if len(layers) > 1 else None)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,17 @@ from sparsefuse._checks import non_negative, positive_int
 from sparsefuse.io._dictionaries import load_dictionary
 from sparsefuse.methods import _rules as rules
 from sparsefuse.methods._base import Fusion, Job, Method, Plane, option
-from sparsefuse.methods._patchwise import Floats, fuse_patches, patch_dictionary, patch_size_of
+from sparsefuse.methods._patchwise import (
+    Floats,
+    fuse_patches,
+    fuse_patches_on_gpu,
+    patch_dictionary,
+    patch_size_of,
+)
 from sparsefuse.methods._pyramids import Laplacian
 from sparsefuse.sparse._coder import Coder
 from sparsefuse.sparse._codes import add_atoms
+from sparsefuse.sparse._limits import limits_for
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -22,6 +29,7 @@ class SparseRepresentation(Method):
     """Each patch comes from the source whose code has the largest l1 norm."""
 
     paper = "Yang and Li (2010), with the settings of Liu, Liu and Wang (2015)"
+    devices: ClassVar[Sequence[str]] = ("cpu", "cuda")
 
     dictionary: Any = option(None, patch_dictionary, "a file or array; else the shipped K-SVD one")
     stride: int = option(2, positive_int, "pixels from one patch to the next")
@@ -29,14 +37,13 @@ class SparseRepresentation(Method):
 
     def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
         atoms = load_dictionary() if self.dictionary is None else self.dictionary
-        coder = Coder(
-            atoms,
-            np.float32,
-            n_nonzero_coefs=None,
-            max_error=self.max_error / 255,
-            n_signals=planes[0].size // self.stride**2,
-            n_threads=job.n_threads,
-        )
+        limits = limits_for(atoms.shape, None, self.max_error / 255)
+        if job.device == "cuda":
+            rule = dict.fromkeys(
+                ["shared_support", "max_abs", "keep_residual", "brightest_mean"], False
+            )
+            return fuse_patches_on_gpu(planes, atoms, self.stride, limits, job, **rule)
+        coder = Coder(atoms, np.float32, limits, planes[0].size // self.stride**2, job.n_threads)
 
         def combine(details: Floats, means: Floats) -> tuple[Floats, Floats, NDArray[np.intp]]:
             codes = coder.encode_separately(details)
@@ -53,6 +60,7 @@ class PyramidSparseRepresentation(Laplacian, SparseRepresentation):
     """A Laplacian pyramid whose base is fused by sparse representation."""
 
     paper = "Liu, Liu and Wang (2015)"
+    devices = ("cpu",)
 
     def fuse_bases(self, bases: Sequence[Plane], job: Job) -> Plane:
         return SparseRepresentation.fuse(self, bases, job._replace(wants_weights=False)).plane

@@ -11,10 +11,7 @@ from sparsefuse import _simd as simd
 from sparsefuse._jit import inlined, kernel
 from sparsefuse._matmul import WIDTH, product, spaced_zeros
 from sparsefuse._threads import map_blocks, spans
-from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, PANEL, Atoms
-
-# A larger Gram matrix would cost more in memory than it saves in time.
-_MAX_GRAM_ATOMS = 4096
+from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, MAX_GRAM_ATOMS, PANEL, Atoms
 
 
 def prepare_atoms(
@@ -26,7 +23,7 @@ def prepare_atoms(
     n_panels = simd.padded(len(dictionary), PANEL) // PANEL
     # Without a Gram matrix each selection costs one pass over the dictionary, in int16.
     passes_to_build = n_atoms * np.dtype(dtype).itemsize * (0.25 + 16 / n_features)
-    n_gram = n_atoms if n_atoms <= _MAX_GRAM_ATOMS and passes_to_build < n_selections else 0
+    n_gram = n_atoms if n_atoms <= MAX_GRAM_ATOMS and passes_to_build < n_selections else 0
     atoms = Atoms(
         rows=simd.aligned_zeros((n_atoms, n_features), dtype),
         inverse_norms=np.zeros(n_atoms, dtype),

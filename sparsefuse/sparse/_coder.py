@@ -10,9 +10,11 @@ from sparsefuse import _checks
 from sparsefuse.sparse._atoms import prepare_atoms
 from sparsefuse.sparse._codes import Codes, unite
 from sparsefuse.sparse._layout import new_workspace
+from sparsefuse.sparse._limits import Limits
 from sparsefuse.sparse._pursuit import pursue
 
-DEFAULT_N_NONZERO_COEFS = 8
+# About two milliseconds: long enough to hide Python, short enough to balance threads.
+_WORK_PER_BLOCK = 2**26
 
 
 class Coder:
@@ -22,20 +24,18 @@ class Coder:
         self,
         dictionary: NDArray[Any],
         dtype: DTypeLike,
-        *,
-        n_nonzero_coefs: int | None,
-        max_error: float | None,
+        limits: Limits,
         n_signals: int,
         n_threads: int | None,
     ) -> None:
-        self.limit = min(dictionary.shape)
-        if n_nonzero_coefs is not None:
-            self.limit = min(self.limit, _checks.positive_int(n_nonzero_coefs, "n_nonzero_coefs"))
-        elif max_error is None:
-            self.limit = min(self.limit, DEFAULT_N_NONZERO_COEFS)
-        self.max_error = 0.0 if max_error is None else _checks.non_negative(max_error, "max_error")
+        self.limit, self.max_error = limits
         self.atoms = prepare_atoms(dictionary, dtype, n_signals * (self.limit - 1), n_threads)
         self._local = threading.local()
+
+    def block_size(self, n_sources: int) -> int:
+        n_atoms, n_features = self.atoms.rows.shape
+        work_per_signal = n_sources * (n_atoms + 64) * (n_features + self.limit**2)
+        return 256 * (1 + _WORK_PER_BLOCK // work_per_signal // 256)
 
     def encode(self, signals: NDArray[Any]) -> Codes:
         """Code a block of shape (n_sources, n_signals, n_features) on the calling thread."""

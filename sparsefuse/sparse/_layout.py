@@ -15,6 +15,12 @@ PANEL = REGISTER_BYTES
 """Atoms correlated at once: four registers of int32 sums."""
 FULL_SCALE = 32760
 """What 1 becomes in int16, with room for a unit vector's rounding."""
+MAX_GRAM_ATOMS = 4096
+"""A larger Gram matrix would cost more in memory than it saves in time."""
+ROUNDING = 4
+"""The relative error of a correlation, in machine epsilons."""
+DEPENDENCE = 8
+"""An atom is refused if the Gram matrix's condition number would pass 1 / (this many epsilons)."""
 
 
 class Atoms(NamedTuple):

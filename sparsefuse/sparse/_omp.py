@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
 from sparsefuse import _checks
-from sparsefuse._threads import map_blocks, spans
+from sparsefuse._errors import OptionError
+from sparsefuse._names import DEVICES
+from sparsefuse._threads import map_blocks, spans, thread_count
 from sparsefuse.sparse._coder import Coder
 from sparsefuse.sparse._codes import Codes
-
-# About two milliseconds: long enough to hide Python, short enough to balance threads.
-_WORK_PER_BLOCK = 2**26
+from sparsefuse.sparse._limits import limits_for
 
 
 def omp(
@@ -23,6 +23,7 @@ def omp(
     n_nonzero_coefs: int | None = None,
     max_error: float | None = None,
     n_threads: int | None = None,
+    device: str = "cpu",
 ) -> csr_array:
     """Code each signal with a few atoms, by orthogonal matching pursuit.
 
@@ -42,6 +43,9 @@ def omp(
         Stop once the residual's norm (not its square) is at most this.
     n_threads : int, optional
         All cores by default. The result does not depend on it.
+    device : {"cpu", "cuda"}, default="cpu"
+        "cuda" also takes CuPy and torch arrays on the GPU, and for such signals returns a
+        `cupyx.scipy.sparse.csr_matrix` there.
 
     Returns
     -------
@@ -53,8 +57,8 @@ def omp(
     >>> omp([[3.0, 0.0, 1.0]], 2 * np.eye(3), n_nonzero_coefs=1).toarray()
     array([[1.5, 0. , 0. ]])
     """
-    stacked = _checks.real_array(signals, "signals", ("n_signals", "n_features"))[np.newaxis]
-    return _encode(stacked, dictionary, n_nonzero_coefs, max_error, n_threads)[0]
+    stacked = _checked(signals, "signals", ("n_signals", "n_features"), device)[np.newaxis]
+    return _encode(stacked, dictionary, n_nonzero_coefs, max_error, n_threads, device)[0]
 
 
 def simultaneous_omp(
@@ -64,6 +68,7 @@ def simultaneous_omp(
     n_nonzero_coefs: int | None = None,
     max_error: float | None = None,
     n_threads: int | None = None,
+    device: str = "cpu",
 ) -> list[csr_array]:
     """Code several sources' views of each signal with the same atoms.
 
@@ -80,10 +85,25 @@ def simultaneous_omp(
     codes : list of scipy.sparse.csr_array of shape (n_signals, n_atoms)
         One for each source, with equal `indices` and `indptr`.
     """
-    stacked = _checks.real_array(stacked, "stacked", ("n_sources", "n_signals", "n_features"))
+    stacked = _checked(stacked, "stacked", ("n_sources", "n_signals", "n_features"), device)
     if len(stacked) == 0:
         raise ValueError("stacked must hold at least one source")
-    return _encode(stacked, dictionary, n_nonzero_coefs, max_error, n_threads)
+    return _encode(stacked, dictionary, n_nonzero_coefs, max_error, n_threads, device)
+
+
+def _checked(value: Any, name: str, axes: tuple[str, ...], device: str) -> Any:
+    is_cuda = _checks.one_of(device, DEVICES, "device") == "cuda"
+    if not _is_on_gpu(value):
+        return _checks.real_array(value, name, axes)
+    if not is_cuda:
+        raise OptionError(f'{name} is on the GPU; pass device="cuda"')
+    from sparsefuse.sparse.cuda._platform import xp
+
+    return _checks.real_array(value, name, axes, xp.asanyarray)
+
+
+def _is_on_gpu(value: Any) -> bool:
+    return hasattr(value, "__cuda_array_interface__")
 
 
 def _encode(
@@ -92,51 +112,58 @@ def _encode(
     n_nonzero_coefs: int | None,
     max_error: float | None,
     n_threads: int | None,
+    device: str,
 ) -> list[csr_array]:
-    dictionary = _checks.real_array(dictionary, "dictionary", ("n_atoms", "n_features"))
+    atoms = _checked(dictionary, "dictionary", ("n_atoms", "n_features"), device)
     n_sources, n_signals, n_features = stacked.shape
-    if dictionary.size == 0 or dictionary.shape[1] != n_features:
+    if atoms.size == 0 or atoms.shape[1] != n_features:
         raise ValueError(
             f"dictionary must have shape (n_atoms, {n_features}) to match the signals' features, "
-            f"and not be empty; got {dictionary.shape}"
+            f"and not be empty; got {atoms.shape}"
         )
-    coder = Coder(
-        dictionary,
+    limits, dtype = (
+        limits_for(atoms.shape, n_nonzero_coefs, max_error),
         _checks.float_dtype(stacked),
-        n_nonzero_coefs=n_nonzero_coefs,
-        max_error=max_error,
-        n_signals=n_signals,
-        n_threads=n_threads,
     )
-    work_per_signal = n_sources * (len(dictionary) + 64) * (n_features + coder.limit**2)
-    block_size = 256 * (1 + _WORK_PER_BLOCK // work_per_signal // 256)
-    blocks = spans(n_signals, block_size)
-    parts = map_blocks(lambda block: coder.encode(stacked[:, block]), blocks, n_threads)
-    return _assemble(parts, stacked, len(dictionary), coder.limit)
+    n_threads, xp, sparse_type = thread_count(n_threads), np, csr_array
+    if device == "cpu":
+        coder = Coder(atoms, dtype, limits, n_signals, n_threads)
+        blocks = [stacked[:, block] for block in spans(n_signals, coder.block_size(n_sources))]
+        parts = map_blocks(coder.encode, blocks, n_threads)
+    else:
+        from sparsefuse.sparse.cuda import _coder, _platform
+
+        on_gpu = _coder.CudaCoder(atoms, dtype, limits, n_signals)
+        parts = (
+            on_gpu.encode(stacked[:, at]) for at in spans(n_signals, on_gpu.block_size(n_sources))
+        )
+        if _is_on_gpu(stacked):
+            xp, sparse_type = _platform.xp, _platform.csr_matrix
+        else:
+            parts = (Codes(*map(_platform.to_host, part)) for part in parts)
+    joined = _join(parts, stacked, limits.n_atoms, xp)
+    return [sparse_type(arrays, shape=(n_signals, len(atoms))) for arrays in joined]
 
 
-def _assemble(
-    parts: Iterable[Codes], stacked: NDArray[Any], n_atoms: int, limit: int
-) -> list[csr_array]:
-    """Join blocks as they come, so that their memory is reused rather than freshly paged in."""
+def _join(parts: Iterable[Codes], stacked: NDArray[Any], limit: int, xp: Any) -> list[Any]:
+    """Return each source's CSR arrays. Copying blocks as they come lets their memory be reused."""
     n_sources, n_signals, _ = stacked.shape
-    indptr = np.zeros(n_signals + 1, np.int32 if n_signals * limit < 2**31 else np.int64)
-    indices = np.empty(n_signals * min(limit, 32), np.int32)
-    coefs = [np.empty(len(indices), _checks.float_dtype(stacked)) for _ in range(n_sources)]
+    indptr = xp.zeros(n_signals + 1, np.int32 if n_signals * limit < 2**31 else np.int64)
+    dtypes = [np.int32] + [_checks.float_dtype(stacked)] * n_sources
+    wholes = [xp.empty(n_signals * min(limit, 32), dtype) for dtype in dtypes]
     row = size = 0
     for part in parts:
         rows = indptr[row + 1 : row + len(part.indptr)]
-        np.add(part.indptr[1:], indptr[row], out=rows)
-        row, start, size = row + len(rows), size, int(rows[-1])
-        for whole, piece in zip([indices, *coefs], [part.indices, *part.coefs], strict=True):
-            if size > len(whole):
-                whole.resize(2 * size, refcheck=False)
+        rows[:] = part.indptr[1:]
+        rows += size
+        row, start, size = row + len(rows), size, size + len(part.indices)
+        if size > len(wholes[0]):
+            wholes = [
+                xp.concatenate([each[:start], xp.empty(2 * size - start, each.dtype)])
+                for each in wholes
+            ]
+        for whole, piece in zip(wholes, [part.indices, *part.coefs], strict=True):
             whole[start:size] = piece
-    for whole in indices, *coefs:
-        whole.resize(size, refcheck=False)
+    indices, first, *others = (each if size == len(each) else each[:size].copy() for each in wholes)
     # SciPy sorts indices in place, so each source needs its own.
-    supports = [(indices, indptr)] + [(indices.copy(), indptr.copy()) for _ in coefs[1:]]
-    return [
-        csr_array((values, *support), shape=(n_signals, n_atoms))
-        for values, support in zip(coefs, supports, strict=True)
-    ]
+    return [(first, indices, indptr), *((coefs, indices.copy(), indptr.copy()) for coefs in others)]

@@ -21,7 +21,7 @@ from sparsefuse._jit import inlined, kernel
 from sparsefuse._matmul import WIDTH
 from sparsefuse.sparse import _screen as screen
 from sparsefuse.sparse._atoms import dot, peaks_of
-from sparsefuse.sparse._layout import FULL_SCALE, LANES, Atoms, Workspace
+from sparsefuse.sparse._layout import DEPENDENCE, FULL_SCALE, LANES, ROUNDING, Atoms, Workspace
 
 _HEADROOM = 1.25  # Coefficients up to this many times a signal's norm fit in int16.
 
@@ -92,7 +92,7 @@ def _start(
         energies += simd.load(work.energies, (source,), LANES)
 
     goals = max_error / units
-    floors = simd.sqrt(energies) * (4 * np.finfo(signals.dtype).eps)
+    floors = simd.sqrt(energies) * (ROUNDING * np.finfo(signals.dtype).eps)
     simd.store(work.goals, (), goals * goals)
     simd.store(work.floors, (), floors)
     simd.store(work.noise, (), floors * floors)
@@ -193,7 +193,7 @@ def _extend(active: int, n_chosen: int, work: Workspace) -> int:
         simd.store(work.correlations, (source,), correlations)
         score += abs(correlations)
 
-    is_independent = distance > growth * (8 * np.finfo(work.factor.dtype).eps)
+    is_independent = distance > growth * (DEPENDENCE * np.finfo(work.factor.dtype).eps)
     useful = active & is_independent & (score > simd.load(work.floors, (), LANES))
     counts = simd.where(useful, n_chosen + 1, simd.load(work.counts, (), LANES))
     simd.store(work.counts, (), counts)
@@ -228,7 +228,11 @@ def _review(n_chosen: int, work: Workspace) -> tuple[int, int]:
             peaks = simd.maximum(peaks, abs(values))
             simd.store(work.coarse_coefs, (source, slot), simd.to_int16(values))
     bases, goals = simd.load(work.bases, (), LANES), simd.load(work.goals, (), LANES)
-    doubt = bases * (simd.load(work.traces, (), LANES) + 4) * (4 * np.finfo(work.coefs.dtype).eps)
+    doubt = (
+        bases
+        * (simd.load(work.traces, (), LANES) + 4)
+        * (ROUNDING * np.finfo(work.coefs.dtype).eps)
+    )
     # Shortlists lengthen with each atom, so an early rebase pays if enough steps remain.
     shrinkage = (5 + n_chosen) / 200 if len(work.support) - n_chosen >= 8 else 1 / 40
     inexact = simd.maximum(goals, bases * (shrinkage * shrinkage)) >= strongest - doubt
@@ -258,7 +262,9 @@ def _rebase(lanes: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
             simd.store(work.banked, at, simd.load(work.banked, at, LANES) + moved)
             coarse = simd.load(work.coarse_coefs, at, LANES)
             simd.store(work.coarse_coefs, at, simd.where(lanes, 0, coarse))
-    noise = sizes * simd.load(work.traces, (), LANES) * (4 * np.finfo(work.coefs.dtype).eps) ** 2
+    noise = (
+        sizes * simd.load(work.traces, (), LANES) * (ROUNDING * np.finfo(work.coefs.dtype).eps) ** 2
+    )
     simd.store(work.noise, (), simd.load(work.noise, (), LANES) + simd.where(lanes, noise, 0))
 
 

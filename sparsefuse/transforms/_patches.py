@@ -93,9 +93,13 @@ def pad_to_patch(image: NDArray[Any], size: int) -> NDArray[Any]:
 def divide_by_coverage(
     total: NDArray[Any], tops: NDArray[np.int64], lefts: NDArray[np.int64], size: int
 ) -> None:
-    rows, columns = (np.convolve(np.bincount(each), np.ones(size)) for each in (tops, lefts))
-    total /= rows.astype(total.dtype)[:, np.newaxis]
-    total /= columns.astype(total.dtype)
+    total /= coverage(tops, size).astype(total.dtype)[:, np.newaxis]
+    total /= coverage(lefts, size).astype(total.dtype)
+
+
+def coverage(starts: NDArray[np.int64], size: int) -> NDArray[Any]:
+    """Count the patches over each pixel of one axis."""
+    return np.convolve(np.bincount(starts), np.ones(size))
 
 
 def sample_patches(

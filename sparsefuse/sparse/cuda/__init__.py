@@ -1,0 +1,1 @@
+"""OMP and patch fusion on a CUDA GPU. Needs the `cuda` extra."""
