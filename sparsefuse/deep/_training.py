@@ -103,10 +103,14 @@ class Trainer:
 
     @torch.no_grad()
     def _finish_epoch(self) -> None:
-        # The loss sees an offset only at a crop's border, so set the last bias in closed form.
-        sample = self.crops[:: -(-len(self.crops) // _CROPS_FOR_BIAS)]
-        offset = sum((self.network(x) - x).mean() * len(x) for x in self._pieces(sample))
-        self.network.decoder[-1].bias.sub_(offset / len(sample))
+        # The loss sees brightness only at a crop's border, so fit the last layer's gain and bias.
+        sample = list(self._pieces(self.crops[:: -(-len(self.crops) // _CROPS_FOR_BIAS)]))
+        outputs, targets = (torch.cat(each).flatten() for each in (list(map(self.network, sample)), sample))
+        covariance = torch.cov(torch.stack([outputs, targets]).double())
+        gain = (covariance[1, 1] / covariance[0, 1]).nan_to_num(1, 1, 1)
+        last = self.network.decoder[-1]
+        last.weight.mul_(gain)
+        last.bias.copy_((last.bias - outputs.mean()) * gain + targets.mean())
         total = sum(
             SobelLoss()(self.network(x), x).item() * len(x) for x in self._pieces(self.held_out)
         )
@@ -186,11 +190,15 @@ class Trainer:
 @torch.no_grad()
 def _initial_network(rng: np.random.Generator) -> DenseFuse:
     """Start from centre taps alone. The loss is nearly blind to the finest detail, so it would be
-    slow to repair what random kernels do to it."""
+    slow to repair what random kernels do to it.
+
+    Hidden biases stay zero. The network then scales with its input, and so is as exact on black,
+    which photographs lack, as on grey.
+    """
     network = DenseFuse()
     for layer in (each for each in network.modules() if isinstance(each, torch.nn.Conv2d)):
         n_out, n_in, _, _ = layer.weight.shape
         layer.weight.zero_()
         layer.weight[:, :, 1, 1] = torch.from_numpy(rng.normal(0, (2 / n_in) ** 0.5, (n_out, n_in)))
-        layer.get_parameter("bias").zero_()
+        layer.get_parameter("bias").zero_().requires_grad_(n_out == 1)
     return network
