@@ -91,7 +91,7 @@ PEERS = {
 def against_peer(method, height, width):
     pair, (name, peer) = [enlarged(each, height, width) for each in PAIR], PEERS[method]
     ours, theirs = best_times(
-        lambda: sf.fuse(pair, method, n_threads=1),
+        lambda: sf.fuse(pair, method, align=False, n_threads=1),
         lambda: peer(pair),
         repeats=9 if name == "OpenCV" else 2,
     )

@@ -7,10 +7,13 @@ from .io._dictionaries import load_filters as load_filters
 from .io._dictionaries import save_dictionary as save_dictionary
 from .io._dictionaries import save_filters as save_filters
 from .io._read import read_image as read_image
+from .io._transform_files import Transform as Transform
+from .io._transform_files import load_transform as load_transform
 from .methods._table import describe_methods as describe_methods
 from .metrics._table import METRICS as METRICS
 from .pipeline._fuse import detect_task as detect_task
 from .pipeline._fuse import fuse as fuse
+from .pipeline._fuse import register as register
 from .sparse._convolutional import convolutional_decode as convolutional_decode
 from .sparse._convolutional import convolutional_encode as convolutional_encode
 from .sparse._dct import dct_dictionary as dct_dictionary

@@ -3,3 +3,4 @@
 TASKS = ("focus", "infrared", "medical")
 DEFAULT_METHOD = "itfsae"
 DEVICES = ("cpu", "cuda")
+MAX_PIXELS = 300_000_000

@@ -45,7 +45,9 @@ def test_flat_and_tiny_images_come_back(method, shape, level):
 @every_method
 def test_the_result_does_not_depend_on_threads(method):
     sources = [each / np.float32(255) for each in focus_stack(photograph(colour=True))]
-    assert_array_equal(fuse(sources, method, n_threads=1), fuse(sources, method, n_threads=3))
+    rounding = 1e-5 if "densefuse" in method else 0  # Torch adds in an order of its own.
+    one, three = (fuse(sources, method, n_threads=count) for count in (1, 3))
+    assert largest_difference(one, three) <= rounding
 
 
 @pytest.mark.parametrize("sources", [focus_stack(photograph()), thermal_pair()])
@@ -138,3 +140,41 @@ def test_real_tasks_are_detected_in_either_order(shared, task, sets):
     for scene in (scene for name in sets for scene in (shared / "data" / name).iterdir()):
         sources = read_scene(scene)
         assert sf.detect_task(sources) == sf.detect_task(sources[::-1]) == task, scene
+
+
+@pytest.mark.parametrize("method", ["itfsae", "laplacian"])
+@pytest.mark.parametrize("kind", ["NaN", "alpha", "mask"])
+def test_no_data_takes_no_part_and_leaves_no_seam(method, kind):
+    infrared, visible = np.full((128, 160), 0.8), np.full((128, 160), 0.4)
+    gone = np.indices(infrared.shape)[1] >= 60
+    gone[30, 20] = True  # A dead pixel
+    infrared[gone] = 0.03
+    marked = {
+        "NaN": np.where(gone, np.nan, infrared),
+        "alpha": np.dstack([infrared, ~gone]),
+        "mask": np.ma.array(infrared, mask=gone),
+    }
+    fused = fuse([marked[kind], visible], method, task="infrared")
+    assert largest_difference(fused[:, 110:], visible[:, 110:]) < 0.003
+    assert fused.min() > 0.3
+    assert np.ptp(fused[20:40, 20]) < 0.01
+
+
+def test_where_no_source_has_data_neither_has_the_result():
+    image = photograph() / 255
+    image[9:20, 30:70] = np.nan
+    np.testing.assert_allclose(fuse([image, image]), image, atol=1e-5)
+
+
+def test_a_stuck_thermal_pixel_does_not_flatten_the_rest():
+    infrared, visible = thermal_pair()
+    raw = infrared.astype(np.uint16) + 7000
+    raw[3, 3] = 16383
+    assert fuse([raw, visible])[80:104, 48:80].mean() > 240
+
+
+def test_colormap_colours_a_scalar_source():
+    hot = fuse(thermal_pair(), "average", colormap="cool")[80:104, 48:80].mean(axis=(0, 1))
+    assert hot[0] > hot[1] + 80 < hot[2]  # Magenta
+    with pytest.raises(ValueError, match="already in colour"):
+        fuse([photograph(colour=True), photograph()], colormap="jet")

@@ -72,7 +72,7 @@ def parse_range(text: str | None) -> float | tuple[float, float] | None:
     """Read HIGH or LOW:HIGH."""
     if text is None:
         return None
-    low, _, high = text.rpartition(":")
+    low, _, high = text.replace(",", ":").rpartition(":")
     try:
         return float(low or 0), float(high)
     except ValueError:

@@ -73,6 +73,7 @@ def score(sources: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
 )
 @_metrics_option
 @click.option("--exclude", multiple=True, metavar="SCENE", help="Leave a scene out. Repeatable.")
+@click.option("--align", is_flag=True, help="Align each scene's sources first.")
 @click.option("--first", metavar="FOLDER", help="Which of two folders is infrared, CT or PET.")
 @data_range_option
 @task_option

@@ -1,13 +1,68 @@
-"""The `fuse`, `methods` and `demo` commands."""
+"""The `fuse`, `register`, `methods` and `demo` commands."""
 
+import contextlib
 import json
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sparsefuse._names import DEFAULT_METHOD
-from sparsefuse.cli._common import PATH, device_option, settings_option, task_option, threads_option
+from sparsefuse._errors import OptionError
+from sparsefuse._names import DEFAULT_METHOD, MAX_PIXELS
+from sparsefuse.cli._common import (
+    PATH,
+    device_option,
+    parse_range,
+    settings_option,
+    task_option,
+    threads_option,
+)
+
+
+def _numbers(text: str, option: str, count: int) -> list[float]:
+    with contextlib.suppress(ValueError):
+        if len(numbers := [float(each) for each in re.split("[,:/ ]+", text.strip())]) == count:
+            return numbers
+    raise OptionError(f"{option} takes {count} numbers with commas between, got {text!r}")
+
+
+def _ranges(context: click.Context, parameter: click.Parameter, texts: list[str]) -> list[Any]:
+    return [
+        (key or None, parse_range(rest))
+        for key, _, rest in (each.rpartition("=") for each in texts)
+    ]
+
+
+def _reading_options(function: Callable[..., None]) -> Callable[..., None]:
+    for decorate in (
+        threads_option,
+        click.option(
+            "--max-pixels",
+            type=click.IntRange(min=1),
+            metavar="N",
+            default=MAX_PIXELS,
+            show_default=True,
+            help="Refuse a larger file.",
+        ),
+        click.option(
+            "--range",
+            "ranges",
+            multiple=True,
+            metavar="[SOURCE=]LOW:HIGH",
+            callback=_ranges,
+            help="Black and white, for one source or all the deep ones. Repeatable.",
+        ),
+        click.option(
+            "--reference",
+            metavar="SOURCE",
+            help="Whose grid, depth and metadata the result takes: a path, or an index from 0.",
+        ),
+        task_option,
+    ):
+        function = decorate(function)
+    return function
 
 
 @click.command()
@@ -17,19 +72,51 @@ from sparsefuse.cli._common import PATH, device_option, settings_option, task_op
     "-m", "--method", default=DEFAULT_METHOD, show_default=True, help="See `sparsefuse methods`."
 )
 @settings_option
-@task_option
-@threads_option
+@click.option("--align/--no-align", default=None, help="[default: only a stack that needs it]")
+@click.option("--transform", type=PATH, help="An alignment that `sparsefuse register` saved.")
+@click.option("--colormap", metavar="NAME", help="Colour the first source, as with inferno.")
+@click.option(
+    "--window",
+    metavar="LEVEL,WIDTH",
+    callback=lambda context, parameter, text: text and _numbers(text, "--window", 2),
+    help="The CT window of the first source.",
+)
+@_reading_options
 @device_option
 def fuse(
     sources: tuple[Path, ...], output: Path, method: str, options: dict[str, Any], **settings: Any
 ) -> None:
     """Fuse two or more images of one scene.
 
-    Give the infrared, CT or PET image first.
+    Give the infrared, CT or PET image first. A folder or a multi-page file is a focus stack.
+    NIfTI files and DICOM series are fused into a .nii or .nii.gz file.
     """
     from sparsefuse.pipeline._files import fuse_files
 
     fuse_files(sources, output, method, options, **settings)
+    click.echo(output)
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, type=PATH)
+@click.option("-o", "--output", required=True, type=PATH, help="The .json file to write.")
+@click.option(
+    "--point",
+    "points",
+    multiple=True,
+    metavar="X1,Y1,X2,Y2",
+    help="One place in each source. Give two or more, or none to match the images themselves.",
+)
+@_reading_options
+def register(
+    sources: tuple[Path, ...], output: Path, points: tuple[str, ...], **reading: Any
+) -> None:
+    """Save how a rig's images align, for `fuse --transform`."""
+    from sparsefuse.pipeline._files import register_files
+
+    rows = [_numbers(point, "--point", 2 * len(sources)) for point in points]
+    places = [list(zip(row[::2], row[1::2], strict=True)) for row in rows]
+    register_files(sources, output, places or None, **reading)
     click.echo(output)
 
 
@@ -69,4 +156,4 @@ def _as_typed(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
-COMMANDS = [fuse, methods, demo]
+COMMANDS = [fuse, register, methods, demo]

@@ -105,7 +105,9 @@ class Trainer:
     def _finish_epoch(self) -> None:
         # The loss sees brightness only at a crop's border, so fit the last layer's gain and bias.
         sample = list(self._pieces(self.crops[:: -(-len(self.crops) // _CROPS_FOR_BIAS)]))
-        outputs, targets = (torch.cat(each).flatten() for each in (list(map(self.network, sample)), sample))
+        outputs, targets = (
+            torch.cat(each).flatten() for each in (list(map(self.network, sample)), sample)
+        )
         covariance = torch.cov(torch.stack([outputs, targets]).double())
         gain = (covariance[1, 1] / covariance[0, 1]).nan_to_num(1, 1, 1)
         last = self.network.decoder[-1]

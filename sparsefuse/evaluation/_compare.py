@@ -27,6 +27,7 @@ from sparsefuse.methods._table import create_method, describe_methods
 from sparsefuse.metrics._table import resolve
 from sparsefuse.pipeline._colour import unit_range
 from sparsefuse.pipeline._fuse import detect_task, fuse_sources
+from sparsefuse.pipeline._layers import layer_of
 from sparsefuse.pipeline._range import DataRange, Window
 from sparsefuse.pipeline._sources import Sources
 
@@ -47,6 +48,7 @@ def compare(
     exclude: Iterable[str] = (),
     first: str | None = None,
     data_range: DataRange = None,
+    align: bool = False,
     n_threads: int | None = None,
     device: str = "cpu",
 ) -> Comparison:
@@ -102,6 +104,7 @@ def compare(
         with run.noting_failure(scene.name):
             settings: dict[str, Any] = {
                 "task": task,
+                "align": align,
                 "data_range": data_range,
                 "n_threads": n_threads,
             }
@@ -118,6 +121,7 @@ def compare(
             "data_range": data_range,
             "threads": n_threads,
             "device": device,
+            "align": align,
             "methods": {
                 label: {"method": name}
                 | {option: info.default for option, info in described[name].options.items()}
@@ -211,7 +215,7 @@ class _Run:
 
     def _view(self, kind: str, scene: Scene, image: NDArray[Any], window: Window) -> str:
         """Save a copy that any browser shows as it was scored."""
-        shown = np.rint(unit_range(image, window) * 255).astype(np.uint8)
+        shown = np.rint(unit_range(layer_of(image, kind).pixels, window) * 255).astype(np.uint8)
         return self._save(f"views/{kind}/{scene.name}.png", shown)
 
     def _save(self, relative: str, image: NDArray[Any]) -> str:

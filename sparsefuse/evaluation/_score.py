@@ -10,6 +10,7 @@ from sparsefuse.io._files import FilePath
 from sparsefuse.io._read import read_image
 from sparsefuse.metrics._table import measure, resolve
 from sparsefuse.pipeline._colour import luma
+from sparsefuse.pipeline._layers import layer_of
 from sparsefuse.pipeline._range import (
     DataRange,
     Window,
@@ -18,7 +19,7 @@ from sparsefuse.pipeline._range import (
     is_picture,
     source_windows,
 )
-from sparsefuse.pipeline._sources import Sources, checked_image, require_same_size
+from sparsefuse.pipeline._sources import Sources, require_same_size
 
 
 def score(
@@ -84,9 +85,10 @@ class Scorer:
         truth_name: str = "truth",
         data_range: DataRange = None,
         task: str | None = None,
+        align: bool = False,
         n_threads: int | None = None,
     ) -> None:
-        given = given_windows(data_range, len(images))
+        given = given_windows(data_range, [np.dtype(float)] * len(images))
         self._given = given[0] if len(set(given)) == 1 else None
         if self._given:
             is_8_bit = [np.asarray(image).dtype == np.uint8 for image in images]
@@ -94,6 +96,7 @@ class Scorer:
         self.sources = Sources(
             images, names=names, task=task, data_range=given, n_threads=n_threads
         )
+        self.sources.align(align)
         for image, name, window in zip(self.sources.images, self.sources.names, given, strict=True):
             if window is None:
                 _require_unit_floats(image, name)
@@ -128,7 +131,9 @@ class Scorer:
         return source_windows([image], [None], same_sensor=False)[0]
 
     def _result_levels(self, result: ArrayLike, name: str) -> NDArray[np.uint8]:
-        image = checked_image(result, name)
+        image, opacity, has_alpha = layer_of(result, name)
+        if opacity is not None and not has_alpha:
+            raise ValueError(f"found NaN or infinity in {name}")
         require_same_size(self.sources.images[0], self.sources.names[0], image, name)
         return _levels(luma(image, self.result_window(image, name), self.sources.n_threads))
 

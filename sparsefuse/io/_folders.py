@@ -4,7 +4,36 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff"}
+from sparsefuse.io._files import FilePath
+
+IMAGE_FORMATS = {
+    ".png": "PNG",
+    **dict.fromkeys([".jpg", ".jpeg"], "JPEG"),
+    **dict.fromkeys([".tif", ".tiff"], "TIFF"),
+    ".bmp": "BMP",
+    ".webp": "WEBP",
+    ".gif": "GIF",
+    **dict.fromkeys([".pnm", ".pgm", ".ppm"], "PPM"),
+}
+_READABLE = {*IMAGE_FORMATS, ".pbm", ".dcm"}
+
+
+def is_nifti(path: FilePath) -> bool:
+    return str(path).lower().endswith((".nii", ".nii.gz"))
+
+
+def is_dicom(path: FilePath) -> bool:
+    """By its content, since such files often have no suffix."""
+    if Path(path).suffix.lower() in IMAGE_FORMATS or not Path(path).is_file():
+        return False
+    with open(path, "rb") as file:
+        return file.read(132)[128:] == b"DICM"
+
+
+def is_medical(path: FilePath) -> bool:
+    if Path(path).is_dir():
+        return any(map(is_dicom, Path(path).iterdir()))
+    return is_nifti(path) or is_dicom(path)
 
 
 def image_files(paths: Iterable[Path]) -> list[Path]:
@@ -23,9 +52,7 @@ def images_among(paths: Iterable[Path]) -> list[Path]:
     images = (
         path
         for path in paths
-        if path.suffix.lower() in IMAGE_SUFFIXES
-        and not path.name.startswith(".")
-        and path.is_file()
+        if path.suffix.lower() in _READABLE and not path.name.startswith(".") and path.is_file()
     )
     return sorted(images, key=natural_order)
 

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsefuse._errors import OptionError
 from sparsefuse._jit import kernel
 from sparsefuse._threads import over_rows
 from sparsefuse.methods._base import Fusion, Plane
+from sparsefuse.pipeline._layers import Layer
 from sparsefuse.pipeline._range import Window, full_window
 from sparsefuse.transforms._filters import box_mean
 
@@ -31,7 +33,7 @@ def luma(image: NDArray[Any], window: Window, n_threads: int) -> Plane:
 
 def restore(
     fusion: Fusion,
-    images: Sequence[NDArray[Any]],
+    layers: Sequence[Layer],
     windows: Sequence[Window],
     dtype: np.dtype[Any],
     window: Window,
@@ -41,17 +43,20 @@ def restore(
 
     Colour follows `fusion.weights` or, without them, the most colourful source at each pixel.
     """
-    coloured = [index for index, image in enumerate(images) if image.ndim == 3]
+    coloured = [index for index, layer in enumerate(layers) if layer.pixels.ndim == 3]
     out = np.empty(fusion.plane.shape + (3,) * bool(coloured), dtype)
 
     def convert(band: slice) -> None:
         values = np.clip(fusion.plane[band], 0, 1)
         if coloured:
             chroma = np.zeros((3, values.size), np.float32)
+            weights = None if fusion.weights is None else _where_valid(fusion.weights, layers, band)
             for index in coloured:
-                rgb = unit_range(images[index][band], windows[index]).reshape(-1)
-                weights = fusion.weights[index, band] if fusion.weights is not None else values[:0]
-                _add_chroma(rgb, weights.reshape(-1), chroma)
+                rgb = unit_range(layers[index].pixels[band], windows[index])
+                if weights is None and (opacity := layers[index].opacity) is not None:
+                    rgb *= opacity[band, :, np.newaxis] > 0
+                shares = values[:0] if weights is None else weights[index]
+                _add_chroma(rgb.reshape(-1), shares.reshape(-1), chroma)
             plane, values = values, np.empty((*values.shape, 3), np.float32)
             _colourise(plane.reshape(-1), chroma, values.reshape(-1))
         values = values.astype(_working_dtype(dtype), copy=False)
@@ -62,6 +67,29 @@ def restore(
 
     over_rows(convert, fusion.plane.shape, n_threads)
     return out
+
+
+def colourised(layer: Layer, window: Window, colours: NDArray[np.float32]) -> Layer:
+    plane = luma(layer.pixels, window, 1)
+    if (
+        layer.pixels.ndim == 3
+        and np.ptp(unit_range(layer.pixels[::4, ::4], window), axis=2).mean() > 0.02
+    ):
+        raise OptionError(
+            "colormap is for a scalar first source, but that one is already in colour"
+        )
+    return layer._replace(pixels=colours[np.rint(plane * (len(colours) - 1)).astype(np.uint8)])
+
+
+def _where_valid(
+    weights: NDArray[np.float32], layers: Sequence[Layer], band: slice
+) -> NDArray[np.float32]:
+    if all(layer.opacity is None for layer in layers):
+        return weights[:, band]
+    valid = weights[:, band] + np.float32(1e-6)
+    for each, layer in zip(valid, layers, strict=True):
+        each *= 1 if layer.opacity is None else layer.opacity[band]
+    return valid / np.maximum(valid.sum(axis=0), 1e-30)
 
 
 def derived_weights(fused: Plane, planes: Sequence[Plane], n_threads: int) -> NDArray[np.float32]:

@@ -25,8 +25,9 @@ def full_window(dtype: np.dtype[Any]) -> Window:
     return Window(0.0, 1.0)
 
 
-def given_windows(data_range: DataRange, n_images: int) -> list[Window | None]:
-    """Read `data_range`: a top or a (low, high) for all images, or a list with one for each."""
+def given_windows(data_range: DataRange, dtypes: Sequence[np.dtype[Any]]) -> list[Window | None]:
+    """Read `data_range`: a list with an entry for each image, or one entry for the deep ones."""
+    n_images, is_mixed = len(dtypes), any(dtype != np.uint8 for dtype in dtypes)
     is_pair = (
         isinstance(data_range, tuple)
         and len(data_range) == 2
@@ -34,7 +35,7 @@ def given_windows(data_range: DataRange, n_images: int) -> list[Window | None]:
     )
     entries: Any = data_range
     if is_pair or not isinstance(data_range, Sequence):
-        entries = [data_range] * n_images
+        entries = [None if is_mixed and dtype == np.uint8 else data_range for dtype in dtypes]
     if len(entries) != n_images:
         raise OptionError(f"data_range must list one range for each of the {n_images} sources")
     return [None if entry is None else _checked(entry) for entry in entries]
@@ -57,6 +58,8 @@ def source_windows(
         if not all(is_picture(images[member]) for member in group):
             low = min(float(images[member].min()) for member in group)
             high = max(float(images[member].max()) for member in group)
+            if not same_sensor:
+                low, high = _without_outliers(image, low, high)
             window = Window(low, high if high > low else low + max(1, abs(low)))
         for member in group:
             windows[member] = window
@@ -80,6 +83,17 @@ def is_picture(image: NDArray[Any]) -> bool:
             not (part % 257).any() for part in (image[::16], image)
         )
     return image.dtype.kind == "f" and image.min() >= 0 and image.max() <= 1
+
+
+def _without_outliers(image: NDArray[Any], low: float, high: float) -> tuple[float, float]:
+    """Keep a few dead or stuck pixels from flattening everything else."""
+    sample = image.reshape(-1)[:: image.size // 2**19 | 1].astype(np.float64)
+    inner_low, inner_high = np.quantile(sample, [1e-4, 1 - 1e-4], method="nearest").tolist()
+    reach = 4 * (inner_high - inner_low) or math.inf
+    return (
+        low if inner_low - low < reach else inner_low,
+        high if high - inner_high < reach else inner_high,
+    )
 
 
 def _checked(entry: Any) -> Window:

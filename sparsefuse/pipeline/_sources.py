@@ -1,5 +1,6 @@
-"""Checked source images, with their task, windows and planes."""
+"""Checked source images, with their task, windows and aligned planes."""
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,14 +10,20 @@ from numpy.typing import ArrayLike, NDArray
 from sparsefuse import _checks
 from sparsefuse._errors import OptionError
 from sparsefuse._names import TASKS
+from sparsefuse._progress import track
 from sparsefuse._threads import thread_count
+from sparsefuse.io._files import FilePath
+from sparsefuse.io._transform_files import Transform, load_transform
+from sparsefuse.methods._base import Plane
+from sparsefuse.pipeline._alignment import find_transform, size_of, transform_if_needed
 from sparsefuse.pipeline._colour import luma
+from sparsefuse.pipeline._layers import fill_gaps, layer_of
 from sparsefuse.pipeline._range import DataRange, given_windows, output_window, source_windows
-from sparsefuse.pipeline._task import task_of, thumbnail
+from sparsefuse.pipeline._task import task_of
 
 
 class Sources:
-    """Images of one scene, ready for any method."""
+    """Images of one scene. After `align`, their `planes` are ready for any method."""
 
     def __init__(
         self,
@@ -32,16 +39,14 @@ class Sources:
         if len(images) < 2:
             raise OptionError(f"fusion needs at least two sources, got {len(images)}")
         self.names = names or [f"source {index}" for index in range(len(images))]
-        self.images = [checked_image(*each) for each in zip(images, self.names, strict=True)]
-        for image, name in zip(self.images, self.names, strict=True):
-            require_same_size(self.images[0], self.names[0], image, name)
+        self.layers = [layer_of(*each) for each in zip(images, self.names, strict=True)]
         self.n_threads = thread_count(n_threads)
 
-        given = given_windows(data_range, len(images))
+        given = given_windows(data_range, [image.dtype for image in self.images])
         same_sensor = task is None or _checks.one_of(task, TASKS, "task") == "focus"
         self.windows = source_windows(self.images, given, same_sensor=same_sensor)
         self.planes = [self._luma(index) for index in range(len(images))]
-        self.task = task or task_of([thumbnail(plane) for plane in self.planes])
+        self.task = task or task_of(self._filled() if self.have_one_size() else self.planes)
         if same_sensor and self.task != "focus":
             shared, self.windows = (
                 self.windows,
@@ -51,38 +56,102 @@ class Sources:
                 if window != self.windows[index]:
                     self.planes[index] = self._luma(index)
 
+        self._is_reference_given = reference is not None
         self.reference = self._default_reference() if reference is None else reference
         if self.reference not in range(len(images)):
-            raise OptionError(f"reference must be a source's index, got {reference!r}")
-        self.dtype = self.images[self.reference].dtype
-        self.output_window = output_window(self.dtype, self.windows, self.reference)
+            raise OptionError(f"reference must be a source's index, from 0, got {reference!r}")
 
-    def _luma(self, index: int) -> NDArray[np.float32]:
+    @property
+    def images(self) -> list[NDArray[Any]]:
+        return [layer.pixels for layer in self.layers]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.images[self.reference].dtype
+
+    @property
+    def output_window(self) -> Any:
+        return output_window(self.dtype, self.windows, self.reference)
+
+    def have_one_size(self) -> bool:
+        return len({plane.shape for plane in self.planes}) == 1
+
+    def find_transform(self) -> Transform:
+        return find_transform(
+            self.planes, self.names, self.reference, self.task == "focus", self.n_threads
+        )
+
+    def align(self, align: bool | None, transform: Transform | FilePath | None = None) -> "Sources":
+        """Bring the sources onto the reference's grid, and fill in where they have no data."""
+        if align is not None:
+            _checks.boolean(align, "align")
+        if transform is not None:
+            if align is not None:
+                raise OptionError("give either a transform or align, not both")
+            self._apply(
+                load_transform(transform) if isinstance(transform, str | os.PathLike) else transform
+            )
+        elif align:
+            self._apply(self.find_transform())
+        else:
+            for image, name in zip(self.images, self.names, strict=True):
+                require_same_size(
+                    self.images[0], self.names[0], image, name, "; use --align or --transform"
+                )
+            if align is None and self.task == "focus":
+                self._apply(
+                    transform_if_needed(self.planes, self.names, self.reference, self.n_threads)
+                )
+        self.planes = self._filled()
+        return self
+
+    def _apply(self, transform: Transform | None) -> None:
+        if transform is None:
+            return
+        if (sizes := [size_of(plane) for plane in self.planes]) != list(transform.sizes):
+            raise ValueError(
+                f"the transform is for sources of sizes {transform.sizes}, not {sizes}"
+            )
+        if self._is_reference_given:
+            to_reference = np.linalg.inv(transform.matrices[self.reference])
+        else:
+            to_reference, self.reference = np.eye(3), transform.reference
+        shape = self.planes[self.reference].shape
+        for index, matrix in enumerate(track(transform.matrices @ to_reference, "Resampling")):
+            if self.planes[index].shape != shape or not np.allclose(matrix, np.eye(3)):
+                self.layers[index] = self.layers[index].warped(matrix, shape, self.n_threads)
+                self.planes[index] = self._luma(index)
+
+    def _filled(self) -> list[Plane]:
+        # Within a stack the neighbours look the same, so a short fade is enough.
+        radius = (
+            4
+            if getattr(self, "task", "focus") == "focus"
+            else max(min(self.planes[0].shape) // 25, 4)
+        )
+        return fill_gaps(
+            self.planes, [layer.opacity for layer in self.layers], radius, self.n_threads
+        )
+
+    def _luma(self, index: int) -> Plane:
         return luma(self.images[index], self.windows[index], self.n_threads)
 
     def _default_reference(self) -> int:
         """The first of a stack. Otherwise the photograph or MRI, which by custom comes last."""
         if self.task == "focus":
             return 0
-        is_photograph = [self.task == "infrared" and image.ndim == 3 for image in self.images]
-        return max(range(len(self.images)), key=lambda index: (is_photograph[index], index))
+        ranks = [
+            (image.ndim * (self.task == "infrared"), plane.size)
+            for image, plane in zip(self.images, self.planes, strict=True)
+        ]
+        return max(range(len(ranks)), key=lambda index: (ranks[index][::-1], index))
 
 
-def checked_image(image: ArrayLike, name: str) -> NDArray[Any]:
-    pixels = np.asarray(image)
-    if pixels.ndim == 3 and pixels.shape[2] == 1:
-        pixels = pixels[..., 0]
-    if pixels.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must be an array of numbers, got dtype {pixels.dtype}")
-    if pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,)) or pixels.size == 0:
-        raise ValueError(f"{name} must have shape (H, W) or (H, W, 3), got {pixels.shape}")
-    _checks.require_finite(pixels, name)
-    return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
-
-
-def require_same_size(first: NDArray[Any], first_name: str, other: NDArray[Any], name: str) -> None:
+def require_same_size(
+    first: NDArray[Any], first_name: str, other: NDArray[Any], name: str, advice: str = ""
+) -> None:
     if first.shape[:2] != other.shape[:2]:
         raise ValueError(
             f"sizes differ: {first_name} is {first.shape[1]}x{first.shape[0]}, "
-            f"but {name} is {other.shape[1]}x{other.shape[0]}"
+            f"but {name} is {other.shape[1]}x{other.shape[0]}{advice}"
         )

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,32 +19,61 @@ _MAX_STRUCTURE_DIFFERENCE = 0.62
 _MAX_LAYOUT_DIFFERENCE = 0.3
 
 
-def thumbnail(plane: Plane) -> NDArray[np.float64]:
+def _thumbnail(plane: NDArray[Any], counts: NDArray[Any]) -> NDArray[np.float64]:
     """Average the plane into cells so large that defocus hardly changes them."""
-    counts = [min(_CELLS, side) for side in plane.shape]
     rows, columns = (
         np.arange(n + 1) * side // n for n, side in zip(counts, plane.shape, strict=True)
     )
-    strips = [np.einsum("ij->j", plane[top:bottom]) for top, bottom in itertools.pairwise(rows)]
+    stride = max(len(plane) // (8 * counts[0]), 1)  # Eight rows of a cell are enough.
+    sampled, rows = plane[::stride], -(-rows // stride)
+    strips = np.add.reduceat(sampled, rows[:-1])
     return np.add.reduceat(strips, columns[:-1], axis=1) / np.outer(np.diff(rows), np.diff(columns))
 
 
-def task_of(thumbnails: Sequence[NDArray[np.float64]]) -> str:
+def task_of(planes: Sequence[Plane]) -> str:
     """Focus sources look alike once blurred; medical slices lie on a black background."""
-    brightest = np.max(thumbnails, axis=0)
-    # A shared black background would make any two slices look alike.
-    content = brightest >= _DARK * brightest.max()
-    cells = np.array(thumbnails) / (brightest.max() or 1)
-    structures = cells - _blurred(cells)
-    alike = [
-        _difference(structures[[*pair]][:, content]) < _MAX_STRUCTURE_DIFFERENCE
-        or _difference(cells[[*pair]][:, content]) < _MAX_LAYOUT_DIFFERENCE
-        for pair in itertools.combinations(range(len(cells)), 2)
-    ]
-    if np.mean(alike) > 0.5:
+    smallest = np.min([plane.shape for plane in planes], axis=0)
+    fine = np.array([_thumbnail(plane, np.minimum(smallest, 4 * _CELLS)) for plane in planes])
+    pairs = list(itertools.combinations(fine[:: -(-len(fine) // 8)], 2))
+    if (
+        np.mean([_are_alike(*pair) or _are_alike(*_shifted_together(*pair)) for pair in pairs])
+        > 0.5
+    ):
         return "focus"
+    content = _content(fine)
     border = np.concatenate([content[0], content[-1], content[:, 0], content[:, -1]])
-    return "medical" if border.mean() < 0.6 else "infrared"
+    return "medical" if border.mean() < 0.5 else "infrared"
+
+
+def _content(thumbnails: NDArray[np.float64]) -> NDArray[np.bool_]:
+    brightest = thumbnails.max(axis=0)
+    return brightest >= _DARK * brightest.max()
+
+
+def _are_alike(*pair: NDArray[np.float64]) -> bool:
+    cells = np.array([_thumbnail(each, np.minimum(each.shape, _CELLS)) for each in pair])
+    cells /= cells.max() or 1
+    content = _content(cells)  # A shared black background would make any two slices look alike.
+    return (
+        _difference((cells - _blurred(cells))[:, content]) < _MAX_STRUCTURE_DIFFERENCE
+        or _difference(cells[:, content]) < _MAX_LAYOUT_DIFFERENCE
+    )
+
+
+def _shifted_together(*pair: NDArray[np.float64]) -> list[NDArray[np.float64]]:
+    """Crop both to where they overlap at the best small shift, as for a hand-held stack."""
+    first, second = np.fft.rfft2(pair - _blurred(_blurred(np.array(pair))))
+    scores = np.fft.irfft2(first * second.conj(), pair[0].shape)
+    steps = [np.arange(-(side // 8), side // 8 + 1) for side in scores.shape]
+    near = scores[np.ix_(*steps)]
+    down, across = (
+        each[at]
+        for each, at in zip(steps, np.unravel_index(near.argmax(), near.shape), strict=True)
+    )
+    return [
+        image[max(y, 0) : len(image) + min(y, 0), max(x, 0) : image.shape[1] + min(x, 0)]
+        for image, y, x in ((pair[0], down, across), (pair[1], -down, -across))
+    ]
 
 
 def _blurred(cells: NDArray[np.float64]) -> NDArray[np.float64]:
