@@ -1,4 +1,4 @@
-"""A 12-megapixel colour pair: reading, converting and writing beside the codecs alone; alignment."""
+"""A 12-megapixel colour pair: reading, converting and writing beside the codecs; alignment."""
 
 import tempfile
 from pathlib import Path
@@ -31,13 +31,12 @@ def against_codecs(folder, suffix, **settings):
         "--threads",
         "1",
     ]
-    ours, codecs = best_times(
-        lambda: main(command, standalone_mode=False),
-        lambda: Image.fromarray([np.asarray(Image.open(path)) for path in paths][0]).save(
-            output, **settings
-        ),
-        repeats=2,
-    )
+
+    def codecs_alone():
+        first, _ = (np.asarray(Image.open(path)) for path in paths)
+        Image.fromarray(first).save(output, **settings)
+
+    ours, codecs = best_times(lambda: main(command, standalone_mode=False), codecs_alone, repeats=2)
     return suffix, ours, codecs, ours / codecs
 
 

@@ -11,8 +11,9 @@ from sparsefuse._progress import track
 from sparsefuse._threads import map_blocks
 from sparsefuse.io._transform_files import Transform
 from sparsefuse.methods._base import Plane
+from sparsefuse.transforms._filters import box_mean
 from sparsefuse.transforms._registration import find_similarity, may_be_misaligned
-from sparsefuse.transforms._warp import displacement
+from sparsefuse.transforms._warp import displacement, warp
 
 _logger = logging.getLogger("sparsefuse")
 
@@ -23,6 +24,7 @@ _MAX_DEGREES = 12
 
 # In pixels, at the corners. Benchmark pairs that look aligned are out by up to 3.4.
 _VISIBLE = 3.5
+_GHOSTLY = 0.8  # Aligned frames of different focus reach 0.72.
 _NEGLIGIBLE = {True: 0.5, False: 1.0}  # By whether the sources share a sensor
 
 
@@ -69,15 +71,30 @@ def transform_if_needed(
     try:
         transform = find_transform(planes, names, reference, True, n_threads)
     except ValueError:
-        _logger.warning(
-            "The frames may be misaligned, but no alignment fits; fusing them as they are."
-        )
+        if any(_mismatch(planes[reference], planes[i], np.eye(3)) > _GHOSTLY for i in ends):
+            _logger.warning("The frames differ, but no alignment fits; fusing them as they are.")
         return None
     furthest = max(displacement(matrix, planes[0].shape) for matrix in transform.matrices)
-    if furthest < _VISIBLE:
+    before, after = (
+        sum(_mismatch(planes[reference], planes[i], matrices[i]) for i in ends)
+        for matrices in ([np.eye(3)] * len(planes), transform.matrices)
+    )
+    # A match may suit one depth of the scene at the cost of the others.
+    if furthest < _VISIBLE or after > 0.9 * before:
         return None
     _logger.info("Aligning frames that are up to %.0f pixels apart (--no-align refuses).", furthest)
     return transform
+
+
+def _mismatch(fixed: Plane, moving: Plane, matrix: NDArray[np.float64]) -> float:
+    """Compare smoothed gradients where both are in view: 0 if they are alike, 1 if unrelated."""
+    stride = max(max(fixed.shape) // 512, 1)
+    grow, shape = np.diag([stride, stride, 1]), fixed[::stride, ::stride].shape
+    view, inside = warp(moving, matrix @ grow, shape)
+    a, b = (
+        np.array(np.gradient(box_mean(x, 2))) * inside for x in (fixed[::stride, ::stride], view)
+    )
+    return float(1 - np.sum(a * b) / (np.sqrt(np.sum(a * a) * np.sum(b * b)) or 1))
 
 
 def transform_from_points(

@@ -46,7 +46,7 @@ class Sources:
         same_sensor = task is None or _checks.one_of(task, TASKS, "task") == "focus"
         self.windows = source_windows(self.images, given, same_sensor=same_sensor)
         self.planes = [self._luma(index) for index in range(len(images))]
-        self.task = task or task_of(self._filled() if self.have_one_size() else self.planes)
+        self.task = task or task_of(self._common_parts())
         if same_sensor and self.task != "focus":
             shared, self.windows = (
                 self.windows,
@@ -72,9 +72,6 @@ class Sources:
     @property
     def output_window(self) -> Any:
         return output_window(self.dtype, self.windows, self.reference)
-
-    def have_one_size(self) -> bool:
-        return len({plane.shape for plane in self.planes}) == 1
 
     def find_transform(self) -> Transform:
         return find_transform(
@@ -122,13 +119,20 @@ class Sources:
                 self.layers[index] = self.layers[index].warped(matrix, shape, self.n_threads)
                 self.planes[index] = self._luma(index)
 
+    def _common_parts(self) -> list[Plane]:
+        """Return the planes, each flat wherever any has no data."""
+        masks = [layer.opacity > 0 for layer in self.layers if layer.opacity is not None]
+        if (
+            not masks
+            or len({plane.shape for plane in self.planes}) > 1
+            or not (seen := np.all(masks, axis=0)).any()
+        ):
+            return self.planes
+        return [np.where(seen, plane, plane[seen].mean()) for plane in self.planes]
+
     def _filled(self) -> list[Plane]:
         # Within a stack the neighbours look the same, so a short fade is enough.
-        radius = (
-            4
-            if getattr(self, "task", "focus") == "focus"
-            else max(min(self.planes[0].shape) // 25, 4)
-        )
+        radius = 4 if self.task == "focus" else max(min(self.planes[0].shape) // 25, 4)
         return fill_gaps(
             self.planes, [layer.opacity for layer in self.layers], radius, self.n_threads
         )
