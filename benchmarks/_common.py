@@ -10,7 +10,7 @@ import numpy as np
 
 import sparsefuse as sf
 
-DATA = Path(os.environ.get("SPARSEFUSE_DATA", "../shared")) / "data"
+DATA = Path(os.environ.get("SPARSEFUSE_DATA", "../shared")).resolve() / "data"
 COMMAND = [sys.executable, "-m", "sparsefuse"]
 
 

@@ -11,6 +11,7 @@ from .io._transform_files import Transform as Transform
 from .io._transform_files import load_transform as load_transform
 from .methods._table import describe_methods as describe_methods
 from .metrics._table import METRICS as METRICS
+from .pipeline._fuse import decision_map as decision_map
 from .pipeline._fuse import detect_task as detect_task
 from .pipeline._fuse import fuse as fuse
 from .pipeline._fuse import register as register

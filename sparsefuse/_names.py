@@ -1,6 +1,6 @@
 """Names that the command line needs before it imports anything heavy."""
 
 TASKS = ("focus", "infrared", "medical")
-DEFAULT_METHOD = "itfsae"
+DEFAULT_METHOD = "auto"
 DEVICES = ("cpu", "cuda")
 MAX_PIXELS = 300_000_000

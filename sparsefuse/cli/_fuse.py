@@ -73,6 +73,9 @@ def _reading_options(function: Callable[..., None]) -> Callable[..., None]:
 )
 @settings_option
 @click.option("--align/--no-align", default=None, help="[default: only a stack that needs it]")
+@click.option("--denoise", is_flag=True, help="Estimate the noise and remove it.")
+@click.option("--map", "new_map", type=PATH, help="Also write which frame is sharp at each pixel.")
+@click.option("--use-map", "given_map", type=PATH, help="Copy pixels as an edited map says.")
 @click.option("--transform", type=PATH, help="An alignment that `sparsefuse register` saved.")
 @click.option("--colormap", metavar="NAME", help="Colour the first source, as with inferno.")
 @click.option(

@@ -26,9 +26,10 @@ from sparsefuse.methods._base import Method
 from sparsefuse.methods._table import create_method, describe_methods
 from sparsefuse.metrics._table import resolve
 from sparsefuse.pipeline._colour import unit_range
-from sparsefuse.pipeline._fuse import detect_task, fuse_sources
+from sparsefuse.pipeline._fuse import detect_task
 from sparsefuse.pipeline._layers import layer_of
 from sparsefuse.pipeline._range import DataRange, Window
+from sparsefuse.pipeline._run import fuse_sources
 from sparsefuse.pipeline._sources import Sources
 
 _logger = logging.getLogger("sparsefuse")

@@ -43,6 +43,18 @@ def patch_size_of(dictionary: NDArray[Any]) -> int:
     return math.isqrt(dictionary.shape[1])
 
 
+def centred_patches(
+    planes: Sequence[Plane], tops: NDArray[Any], lefts: NDArray[Any], size: int
+) -> tuple[Floats, Floats]:
+    """Return the sources' patches without their means, and the means."""
+    details = np.empty((len(planes), len(tops) * len(lefts), size**2), np.float32)
+    means = np.empty(details.shape[:2], np.float32)
+    for source, plane in enumerate(planes):
+        patching.gather(plane, tops, lefts, size, details[source])
+        _remove_means(details[source], means[source])
+    return details, means
+
+
 def fuse_patches(
     planes: Sequence[Plane], size: int, stride: int, combine: Combine, job: Job
 ) -> Fusion:
@@ -54,12 +66,7 @@ def fuse_patches(
 
     def fuse_tile(tile: tuple[slice, slice]) -> tuple[int, int, Floats]:
         rows, columns = tops[tile[0]], lefts[tile[1]]
-        details = np.empty((len(planes), len(rows) * len(columns), size**2), np.float32)
-        means = np.empty(details.shape[:2], np.float32)
-        for source, plane in enumerate(planes):
-            patching.gather(plane, rows, columns, size, details[source])
-            _remove_means(details[source], means[source])
-        fused, fused_means, winners = combine(details, means)
+        fused, fused_means, winners = combine(*centred_patches(planes, rows, columns, size))
 
         top, left = rows[0], columns[0]
         rows, columns = rows - top, columns - left

@@ -12,6 +12,7 @@ from sparsefuse.methods._base import Method
 
 # Named rather than imported, so that a fusion loads only what it uses.
 _METHODS = {
+    "auto": "_auto:Auto",
     "itfsae": "_itfsae:Itfsae",
     "itfsae-paper": "_itfsae:ItfsaePaper",
     "refined-densefuse": "_deep:RefinedDenseFuse",

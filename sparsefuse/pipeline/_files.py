@@ -11,11 +11,13 @@ from sparsefuse._errors import OptionError
 from sparsefuse._threads import map_blocks
 from sparsefuse.io._files import check_output
 from sparsefuse.io._folders import images_among, is_medical, is_nifti
+from sparsefuse.io._maps import read_map, write_map
 from sparsefuse.io._picture import Metadata
 from sparsefuse.io._read import read_picture
 from sparsefuse.io._write import image_format, storable_dtype, write_image
 from sparsefuse.methods._table import create_method
-from sparsefuse.pipeline._fuse import colour_table, fuse_sources, transform_of
+from sparsefuse.pipeline._fuse import colour_table, decisions, transform_of, with_auto_options
+from sparsefuse.pipeline._run import render, run
 from sparsefuse.pipeline._sources import Sources
 
 _logger = logging.getLogger("sparsefuse")
@@ -34,16 +36,28 @@ def fuse_files(
     align: bool | None,
     transform: Path | None,
     colormap: str | None,
+    denoise: bool,
+    new_map: Path | None,
+    given_map: Path | None,
     window: tuple[float, float] | None,
     **reading: Any,
 ) -> None:
     """`window` is a CT level and width; `reading` is as for `read_sources`."""
     option_files = [
-        value for value in (*method_options.values(), transform) if isinstance(value, str | Path)
+        value
+        for value in (*method_options.values(), transform, given_map)
+        if isinstance(value, str | Path)
     ]
     if not is_nifti(output):
         image_format(output)
     check_output(output, [*_expanded(paths), *option_files])
+    if new_map:
+        if image_format(new_map) not in ("PNG", "TIFF"):
+            raise OptionError("--map must name a PNG or TIFF file")
+        if new_map.resolve() == output.resolve():
+            raise OptionError("--map and --output must name different files")
+        check_output(new_map, _expanded(paths))
+    method_options = with_auto_options(method_options, denoise, None)
     chosen, colours = create_method(method, method_options, device), colour_table(colormap)
     if window:
         reading["ranges"] = [
@@ -54,23 +68,31 @@ def fuse_files(
     if is_nifti(output):
         from sparsefuse.pipeline._volumes import fuse_volumes
 
-        if align or transform:
+        if align or transform or new_map or given_map:
             raise OptionError(
-                "volumes are matched by their geometry; --align and --transform are for images"
+                "volumes are matched by their geometry; alignment and maps are for images"
             )
         reading["data_range"] = _data_range(reading.pop("ranges"), paths)
         reading["reference"] = _index(reading["reference"], paths)
         fuse_volumes(paths, output, chosen, device, colours, **reading)
         return
+    if given_map:
+        reading["task"] = reading["task"] or "focus"
     sources, metadata = read_sources(paths, **reading)
     sources.align(align, transform)
+    if given_map:
+        indices = read_map(given_map, len(sources.planes))
+        chosen = create_method(method, with_auto_options(method_options, False, indices), device)
     if reading["task"] is None:
         _logger.info("Task: %s (detected; set another with --task).", sources.task)
     dtype = storable_dtype(output, sources.dtype)
     if dtype != sources.dtype:
         _logger.info("Writing %s, as this format cannot hold %s; TIFF can.", dtype, sources.dtype)
+    fusion = run(sources, chosen, device)
+    if new_map:
+        write_map(new_map, decisions(fusion), len(sources.planes))
     write_image(
-        output, fuse_sources(sources, chosen, device, dtype, colours), metadata[sources.reference]
+        output, render(fusion, sources, chosen, dtype, colours), metadata[sources.reference]
     )
 
 

@@ -1,6 +1,5 @@
 """Fusing arrays."""
 
-import logging
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,15 +10,12 @@ from sparsefuse._errors import OptionError
 from sparsefuse._names import DEFAULT_METHOD
 from sparsefuse.io._files import FilePath
 from sparsefuse.io._transform_files import Transform
-from sparsefuse.methods._base import Fusion, Job, Method
+from sparsefuse.methods._base import Fusion
 from sparsefuse.methods._table import create_method
 from sparsefuse.pipeline._alignment import size_of, transform_from_points
-from sparsefuse.pipeline._colour import colourised, derived_weights, restore
-from sparsefuse.pipeline._layers import with_gaps
-from sparsefuse.pipeline._range import DataRange, full_window
+from sparsefuse.pipeline._range import DataRange
+from sparsefuse.pipeline._run import fuse_sources, run
 from sparsefuse.pipeline._sources import Sources
-
-_logger = logging.getLogger("sparsefuse")
 
 
 def fuse(
@@ -31,6 +27,8 @@ def fuse(
     reference: int | None = None,
     align: bool | None = None,
     transform: Transform | FilePath | None = None,
+    denoise: bool = False,
+    decision_map: ArrayLike | None = None,
     colormap: str | None = None,
     n_threads: int | None = None,
     device: str = "cpu",
@@ -57,6 +55,10 @@ def fuse(
         By default, only a focus stack that is visibly misaligned is aligned.
     transform : Transform or path, optional
         An alignment from `register`.
+    denoise : bool, default=False
+        With `auto`, estimate each source's noise and remove it.
+    decision_map : array_like of shape (H, W), optional
+        With `auto`, the source to copy each pixel from, such as an edited `decision_map(images)`.
     colormap : str, optional
         A Matplotlib colour map for the first source, if that is a scalar PET or thermal image.
     n_threads : int, optional
@@ -71,13 +73,40 @@ def fuse(
     fused : ndarray
         In colour if any source is.
     """
-    chosen = create_method(method, method_options, device)
+    chosen = create_method(method, with_auto_options(method_options, denoise, decision_map), device)
+    if decision_map is not None:
+        task = task or "focus"
     sources = Sources(
         images, task=task, data_range=data_range, reference=reference, n_threads=n_threads
     )
     return fuse_sources(
         sources.align(align, transform), chosen, device, None, colour_table(colormap)
     )
+
+
+def decision_map(
+    images: Iterable[ArrayLike],
+    *,
+    data_range: DataRange = None,
+    align: bool | None = None,
+    denoise: bool = False,
+    n_threads: int | None = None,
+) -> NDArray[np.intp]:
+    """Return the index of the frame that `auto` finds sharpest at each pixel of a focus stack."""
+    sources = Sources(images, task="focus", data_range=data_range, n_threads=n_threads).align(align)
+    return decisions(run(sources, create_method("auto", {"denoise": denoise}), "cpu"))
+
+
+def decisions(fusion: Fusion) -> NDArray[np.intp]:
+    if fusion.weights is None:
+        raise OptionError("only auto and gff give a decision map, and auto only for --task focus")
+    return fusion.weights.argmax(axis=0)
+
+
+def with_auto_options(options: dict[str, Any], denoise: bool, decision_map: Any) -> dict[str, Any]:
+    """Add those that are set, so that other methods refuse them."""
+    given = {"denoise": denoise or None, "decision_map": decision_map}
+    return options | {name: value for name, value in given.items() if value is not None}
 
 
 def register(
@@ -116,40 +145,6 @@ def colour_table(name: str | None) -> NDArray[np.float32] | None:
     return colormaps[name](np.linspace(0, 1, 256))[:, :3].astype(np.float32)
 
 
-def job_for(sources: Sources, device: str) -> Job:
-    has_colour = any(image.ndim == 3 for image in sources.images)
-    return Job(sources.task, sources.n_threads, has_colour and sources.task == "focus", device)
-
-
 def detect_task(images: Iterable[ArrayLike]) -> str:
     """Return what `fuse` would take the images for: "focus", "infrared" or "medical"."""
     return Sources(images).task
-
-
-def fuse_sources(
-    sources: Sources,
-    method: Method,
-    device: str,
-    dtype: np.dtype[Any] | None = None,
-    colours: NDArray[np.float32] | None = None,
-) -> NDArray[Any]:
-    """Fuse into the sources' dtype, or into the whole range of another."""
-    if method.infrared_first:
-        if len(sources.planes) != 2:
-            raise ValueError(f"this method fuses two sources, not {len(sources.planes)}")
-        _logger.info("Taking %s as the infrared source.", sources.names[0])
-    job = job_for(sources, device)
-    fusion = method.fit(sources.planes, job).fuse(sources.planes, job)
-    if not job.wants_weights:
-        fusion = Fusion(fusion.plane)
-    elif fusion.weights is None:
-        fusion = Fusion(fusion.plane, derived_weights(fusion.plane, sources.planes, job.n_threads))
-    dtype = dtype or sources.dtype
-    window = sources.output_window if dtype == sources.dtype else full_window(dtype)
-    layers, windows = list(sources.layers), list(sources.windows)
-    if colours is not None:
-        layers[0], windows[0] = (
-            colourised(layers[0], windows[0], colours),
-            full_window(colours.dtype),
-        )
-    return with_gaps(restore(fusion, layers, windows, dtype, window, job.n_threads), sources.layers)

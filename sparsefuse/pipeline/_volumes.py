@@ -13,8 +13,8 @@ from sparsefuse._errors import OptionError
 from sparsefuse._progress import hide_progress, track
 from sparsefuse.io._volumes import Volume, read_volume, write_nifti
 from sparsefuse.methods._base import Method
-from sparsefuse.pipeline._fuse import fuse_sources, job_for
 from sparsefuse.pipeline._range import DataRange, given_windows, source_windows
+from sparsefuse.pipeline._run import fuse_sources, job_for
 from sparsefuse.pipeline._sources import Sources
 
 _logger = logging.getLogger("sparsefuse")

@@ -32,6 +32,11 @@ def correlate_axis(image: NDArray[Any], taps: ArrayLike, axis: int, step: int = 
     return out
 
 
+def smooth(image: NDArray[Any]) -> NDArray[Any]:
+    """Blur by [1, 2, 1] / 4 on both axes, with the border replicated."""
+    return correlate(np.pad(image, 1, "edge"), [0.25, 0.5, 0.25])
+
+
 def box_mean(image: NDArray[Any], radius: int, n_threads: int = 1) -> NDArray[Any]:
     """Average over the part of each square window that lies inside the image, at any radius."""
     image = _checks.kernel_array(image, image.dtype)

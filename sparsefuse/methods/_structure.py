@@ -1,0 +1,87 @@
+"""Telling structure from noise: a few atoms explain the one, and none the other."""
+
+import functools
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsefuse._progress import hide_progress
+from sparsefuse._threads import map_blocks, spans
+from sparsefuse.io._dictionaries import SHIPPED, load_dictionary
+from sparsefuse.methods._base import Job, Plane
+from sparsefuse.methods._patchwise import Floats, centred_patches, fuse_patches
+from sparsefuse.sparse._coder import Coder
+from sparsefuse.sparse._codes import add_atoms, l1_norms
+from sparsefuse.sparse._limits import Limits
+from sparsefuse.transforms import _patches as patching
+
+_SIZE, _N_ATOMS = 8, 4
+_NOISE_PATCHES_A_SIDE = 32
+# The tenth percentile of the residual's RMS, for white noise of unit deviation.
+_NOISE_RESIDUAL = 0.673
+_ERROR_IN_DEVIATIONS = 1.1
+
+
+@functools.cache
+def _atoms() -> Floats:
+    return load_dictionary(SHIPPED / "sae.npz")
+
+
+@functools.lru_cache(maxsize=8)
+def _coder(limits: Limits) -> Coder:
+    return Coder(_atoms(), np.float32, limits, 2**30, 1)
+
+
+def noise_level(plane: Plane) -> float:
+    """Estimate the noise's deviation from what four atoms leave of the plainest patches."""
+    plane = patching.pad_to_patch(plane, _SIZE)
+    tops, lefts = (
+        np.unique(np.linspace(0, side - _SIZE, _NOISE_PATCHES_A_SIDE, dtype=np.int64))
+        for side in plane.shape
+    )
+    details, means = centred_patches([plane], tops, lefts, _SIZE)
+    codes = _coder(Limits(_N_ATOMS, 0.0)).encode(details)
+    add_atoms(details[0], codes, -codes.coefs[0], _atoms())
+    errors = np.linalg.norm(details[0], axis=1) / _SIZE
+    # Noise is clipped near black and white, and absent from a flat background.
+    usable = (errors > 0) & (np.abs(means[0] - 0.5) < 0.5 - 2 * errors)
+    return float(np.quantile(errors[usable], 0.1)) / _NOISE_RESIDUAL if usable.sum() >= 16 else 0.0
+
+
+def denoised(plane: Plane, noise: float, stride: int, n_threads: int) -> Plane:
+    """Code each patch until what is left could be noise alone (Elad and Aharon, 2006)."""
+    if noise < 0.5 / 255:
+        return plane
+    coder = _coder(Limits(_SIZE**2, _ERROR_IN_DEVIATIONS * noise * _SIZE))
+
+    def rebuild(details: Floats, means: Floats) -> tuple[Floats, Floats, NDArray[np.intp]]:
+        codes, patches = coder.encode(details), np.zeros_like(details[0])
+        add_atoms(patches, codes, codes.coefs[0], _atoms())
+        return patches, means[0], np.zeros(0, np.intp)
+
+    with hide_progress():
+        return fuse_patches([plane], _SIZE, stride, rebuild, Job("focus", n_threads)).plane
+
+
+def activities(planes: list[Plane], stride: int, n_threads: int) -> Floats:
+    """Return each source's squared l1 norm on a shared support, spread over the pixels."""
+    height, width = planes[0].shape
+    tops, lefts = patching.origins((height, width), _SIZE, stride)
+    planes = [patching.pad_to_patch(plane, _SIZE) for plane in planes]
+    coder = _coder(Limits(_N_ATOMS, 0.0))
+
+    def measure(rows: slice) -> Floats:
+        return l1_norms(coder.encode(centred_patches(planes, tops[rows], lefts, _SIZE)[0]))
+
+    bands = spans(len(tops), max(2048 // len(lefts), 1))
+    norms = np.hstack(list(map_blocks(measure, bands, n_threads)))
+    values = np.square(norms / _SIZE).reshape(len(planes), len(tops), len(lefts))
+    for axis, starts, length in (2, lefts, width), (1, tops, height):
+        pixels = np.arange(length)
+        first, stop = (
+            np.searchsorted(starts, pixels - _SIZE, "right"),
+            np.searchsorted(starts, pixels, "right"),
+        )
+        # A pixel's first and last patches stand for the two or three that cover it.
+        values = (values.take(first, axis) + values.take(stop - 1, axis)) / 2
+    return values
