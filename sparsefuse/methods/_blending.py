@@ -14,7 +14,7 @@ from sparsefuse.transforms._filters import smooth
 from sparsefuse.transforms._pyramid import even_sided, expand, reduce
 
 _FLOOR = np.float32(1e-8)
-_ACTIVITY_STRIDE = 4
+_SPARSE_SHARE = 0.6  # Of the finest level's saliency
 
 
 class Level(NamedTuple):
@@ -28,26 +28,30 @@ class Level(NamedTuple):
 
 class Settings(NamedTuple):
     levels: Sequence[Level]
-    sparse_share: float
-    """Of the finest level's saliency."""
     brightest_share: float
     """Of the base; the rest is the mean."""
+    stride: int
+    """Between coded patches."""
 
 
+_FINEST = Level(7.5, 0.75)
 SETTINGS = {
     "infrared": Settings(
         [
-            Level(5, 0.5),
+            _FINEST,
             Level(1.7, 0.5),
-            Level(2.5, 0.25),
-            Level(2.5, 0.25, 1.15),
-            Level(1.6, 0.25, 1.15),
-            *[Level(1.6, 0.25)] * 2,
+            Level(1.8, 0.125),
+            Level(1.8, 0.125, 1.15),
+            *[Level(1, 0.25, 1.15)] * 3,
         ],
-        sparse_share=0.6,
         brightest_share=0.75,
+        stride=5,
     ),
-    "medical": Settings([*[Level(5, 0.5)] * 2, *[Level(1.6, 0.25)] * 3], 0.45, 1.0),
+    "medical": Settings(
+        [_FINEST, Level(2.6, 0.5), Level(1.3, 0.06), Level(1.3, 0.06), Level(2.6, 0.25)],
+        brightest_share=1,
+        stride=3,
+    ),
 }
 
 
@@ -59,7 +63,7 @@ def blend_pyramids(
     n_threads: int,
 ) -> Plane:
     """Weigh the bands of `planes` by the saliency of `views`, which are the same without noise."""
-    codes = activities(list(views), _ACTIVITY_STRIDE, n_threads) if sparse else None
+    codes = activities(list(views), settings.stride, n_threads) if sparse else None
 
     def analyse(source: int) -> tuple[list[Plane], list[Plane]]:
         bands = _pyramid(planes[source], len(settings.levels))
@@ -70,8 +74,8 @@ def blend_pyramids(
         )
         scores = _log_saliencies(views[source], seen, settings.levels)
         if codes is not None:
-            scores[0] *= 1 - settings.sparse_share
-            scores[0] += settings.sparse_share * np.log(codes[source] + _FLOOR)
+            scores[0] *= 1 - _SPARSE_SHARE
+            scores[0] += _SPARSE_SHARE * np.log(codes[source] + _FLOOR)
         return bands, scores
 
     bands, scores = zip(*map_blocks(analyse, range(len(planes)), n_threads), strict=True)

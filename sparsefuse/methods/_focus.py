@@ -12,11 +12,16 @@ from sparsefuse.transforms._pyramid import even_sided, expand, reduce
 
 _WORKING_PIXELS = 2**20  # Larger images blur over more pixels, and are decided at a coarser level.
 _TIE = 8e-6, 1 / 64  # Energies this close, absolutely plus relatively, share a vote.
-_VOTE_RADIUS = 6
-_REGION = 8, 0.01  # Guided filters' radii and regularisation
+_VOTE_RADIUS = 8
+_REGION = 8, 0.002  # Guided filters' radii and regularisation
 _EDGE = 3, 0.025
-_OWN_VOTE = 0.6
+_OWN_VOTE = 0.4
 _SOFTNESS = 0.8
+_FAINT = 2e-4
+_OVERRULING_LEADS = 4, 12
+_CLEAR_RATIOS = 1.6, 3
+_CALM = 24
+_EXPOSURE_GAPS = 1 / 255, 2.5 / 255
 
 
 def focus_weights(planes: Sequence[Plane], n_threads: int) -> NDArray[np.float32]:
@@ -43,8 +48,20 @@ def focus_weights(planes: Sequence[Plane], n_threads: int) -> NDArray[np.float32
     support = each(lambda vote: guided_filter(guide, box_mean(vote, _VOTE_RADIUS), *_REGION), votes)
     regions = _shares(support, support.max(axis=0), 0.01)
     guide = np.einsum("sij,sij->ij", regions, small) - 0.5
-    support = each(lambda x: guided_filter(guide, x, *_EDGE), regions + _OWN_VOTE * votes)
+    # A hair is outvoted by its surroundings, so a far sharper pixel overrules its region. Near a
+    # boundary or border it does not, since the spread of a blurred edge passes for sharpness there.
+    lead = top / (np.einsum("sij,sij->ij", regions, energies) + _FAINT)
+    is_interior = each(lambda region: box_mean(region, 6), regions).max(axis=0) > 0.999
+    is_interior[:6] = is_interior[-6:] = is_interior[:, :6] = is_interior[:, -6:] = False
+    own = _OWN_VOTE + 3 * _ramp(lead, *_OVERRULING_LEADS) * is_interior
+    support = each(lambda x: guided_filter(guide, x, *_EDGE), regions + own * votes)
     weights = _shares(support, support.max(axis=0), _SOFTNESS)
+
+    # Where no frame is sharper, a patchwork of frames that differ in exposure would blotch.
+    nearby = each(lambda energy: box_mean(energy, 4), energies) + _TIE[0]
+    doubt = 1 - box_mean(_ramp(nearby.max(axis=0) / nearby.min(axis=0), *_CLEAR_RATIOS), 3)
+    doubt *= _ramp(np.ptp(each(lambda x: box_mean(x, _CALM), small), axis=0), *_EXPOSURE_GAPS)
+    weights += doubt * (each(lambda x: box_mean(box_mean(x, _CALM), _CALM), weights) - weights)
     for height, width in shapes[-2::-1]:
         larger = np.empty((len(planes), 2 * weights.shape[1], 2 * weights.shape[2]), np.float32)
         for weight, out in zip(weights, larger, strict=True):
@@ -60,6 +77,10 @@ def _sharpness(plane: Plane, n_halvings: int) -> NDArray[np.float32]:
         plane, energy = reduce(even_sided(plane), 1), reduce(even_sided(energy), 1)
         energy += np.square(absolute_laplacian(plane))
     return np.array([plane, smooth(energy)])
+
+
+def _ramp(values: Plane, low: float, high: float) -> Plane:
+    return np.clip((values - low) / (high - low), 0, 1)
 
 
 def _shares(scores: NDArray[np.float32], top: Plane, margin: Plane | float) -> NDArray[np.float32]:
