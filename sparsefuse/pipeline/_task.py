@@ -21,13 +21,13 @@ _MAX_LAYOUT_DIFFERENCE = 0.3
 
 def _thumbnail(plane: NDArray[Any], counts: NDArray[Any]) -> NDArray[np.float64]:
     """Average the plane into cells so large that defocus hardly changes them."""
-    rows, columns = (
-        np.arange(n + 1) * side // n for n, side in zip(counts, plane.shape, strict=True)
-    )
-    stride = max(len(plane) // (8 * counts[0]), 1)  # Eight rows of a cell are enough.
-    sampled, rows = plane[::stride], -(-rows // stride)
-    strips = np.add.reduceat(sampled, rows[:-1])
-    return np.add.reduceat(strips, columns[:-1], axis=1) / np.outer(np.diff(rows), np.diff(columns))
+    n_rows, n_columns = counts
+    height, width = plane.shape
+    per_cell = min(-(-height // n_rows), 8)  # Eight rows of a cell are enough.
+    sampled = plane[(2 * np.arange(n_rows * per_cell) + 1) * height // (2 * n_rows * per_cell)]
+    strips = np.einsum("ijk->ik", sampled.reshape(n_rows, per_cell, width))
+    edges = np.arange(n_columns + 1) * width // n_columns
+    return np.add.reduceat(strips, edges[:-1], axis=1) / (per_cell * np.diff(edges))
 
 
 def task_of(planes: Sequence[Plane]) -> str:
