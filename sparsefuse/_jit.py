@@ -50,6 +50,10 @@ class _KernelCache(FunctionCache):
             _announce_compilation()
         return compiled
 
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # A full disk should cost only the next run's time.
+            super().save_overload(sig, data)
+
 
 @functools.cache
 def _kernel_sources_digest() -> str:

@@ -76,7 +76,6 @@ def test_bad_input_gets_one_line_and_changes_nothing(cli, sources, arguments, st
 
 def test_a_failed_write_leaves_the_earlier_file(sources):
     resource = pytest.importorskip("resource")
-    sf.fuse(sources)  # Kernels cannot be cached under the limit below.
     Path("out.png").write_text("an earlier result")
     before = folder_contents()
     done = subprocess.run(

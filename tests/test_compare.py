@@ -153,6 +153,7 @@ def test_names_stay_text(cli):
         ("set -o out --external t", 2, "LABEL=DIR"),
         ("set -o out -m x=itfsae,x=itfsae-paper", 2, "used twice"),
         ("set -o out -m itfsae:size=3", 2, "no option 'size'"),
+        ("set -o site", 1, "will not replace site/index.html"),
         ("twice -o out", 1, "have the same name"),
     ],
 )
@@ -161,5 +162,7 @@ def test_mistakes_are_refused_before_any_work(cli, arguments, status, message):
     shutil.copytree("set", "twice")
     save("twice/x/a.jpg", photograph())
     Path("empty").mkdir()
+    Path("site").mkdir()
+    Path("site/index.html").write_text("mine")
     assert message in cli("compare", *arguments.split(), status=status).stderr
     assert not Path("out").exists()

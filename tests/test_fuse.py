@@ -5,6 +5,7 @@ import importlib.util
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from PIL import Image
 
 import sparsefuse as sf
 from tests.images import (
@@ -114,6 +115,8 @@ def test_sources_are_left_unchanged():
         ({"method": "itfsae", "strid": 2}, "no option 'strid'; its options are .*stride"),
         ({"method": "itfsae", "stride": 9}, "stride must be at most"),
         ({"data_range": (5, 5)}, "data_range"),
+        ({"images": [np.eye(9)] * 2, "data_range": (7000, 7255)}, "wholly outside its range"),
+        ({"images": np.ones((9, 9, 3))}, "one colour image"),
         ({"reference": 2}, "reference"),
     ],
 )
@@ -178,3 +181,17 @@ def test_colormap_colours_a_scalar_source():
     assert hot[0] > hot[1] + 80 < hot[2]  # Magenta
     with pytest.raises(ValueError, match="already in colour"):
         fuse([photograph(colour=True), photograph()], colormap="jet")
+
+
+@pytest.mark.parametrize(
+    "convert", [np.float32, lambda image: np.rint(image * (4095 / 255)).astype("u2")]
+)
+def test_a_stack_of_mixed_types_shares_one_scale(convert):
+    first, second = focus_stack(photograph() // 2 + 60)
+    assert largest_difference(sf.fuse([first, convert(second)]), sf.fuse([first, second])) <= 3
+
+
+@pytest.mark.parametrize("mode", ["P", "CMYK"])
+def test_pillow_images_are_fused_as_they_look(mode):
+    image = Image.fromarray(photograph(colour=True)).convert(mode)
+    assert_array_equal(sf.fuse([image, image]), image.convert("RGB"))

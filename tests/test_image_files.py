@@ -149,6 +149,7 @@ def test_a_folder_or_a_multi_page_file_is_a_stack(cli):
     for name, frame in zip(("f2", "f10", "f11"), frames, strict=True):
         by_pillow(frame)(f"stack/{name}.png")
     tifffile.imwrite("pages.tif", np.array(frames), photometric="minisblack")
+    assert "among the frames" in cli("fuse", "stack", "-o", "stack/out.png", status=1).stderr
     for stack in "stack", "pages.tif":
         cli("fuse", stack, "-o", "out.png")
         assert_array_equal(sf.read_image("out.png"), sf.fuse(frames))
@@ -178,3 +179,9 @@ def test_range_fixes_one_sources_window(cli):
     for window in "7000:7255", "raw.tif=7000:7255":
         cli("fuse", "raw.tif", "visible.png", "-o", "out.png", "--range", window)
         assert_array_equal(sf.read_image("out.png"), sf.fuse([infrared, visible]))
+
+
+def test_gdals_no_data_value_is_no_data(tmp_path):
+    values = np.where(GREY > 99, np.float32(-9999), GREY)
+    tifffile.imwrite(tmp_path / "ortho.tif", values, extratags=[(42113, "s", 0, "-9999")])
+    assert_array_equal(np.isnan(sf.read_image(tmp_path / "ortho.tif")), GREY > 99)

@@ -205,3 +205,10 @@ def test_the_command_prints_a_table_or_strict_json(cli):
         line.split()[:2] for line in cli(*command, "--data-range", "0:255").stdout.splitlines()
     ]
     assert table == [["qabf", f"{qabf:.6f}"], ["scd", "undefined"]]
+
+
+def test_a_range_for_raw_sources_leaves_a_full_range_result_alone():
+    infrared, visible = thermal_pair()
+    raw, fused = infrared.astype(np.uint16) + 7000, blend(infrared, visible)
+    scores = sf.score([raw, visible], fused * np.uint16(257), data_range=(7000, 7255))
+    assert scores == sf.score([infrared, visible], fused)

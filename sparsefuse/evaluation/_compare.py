@@ -78,7 +78,9 @@ def compare(
     externals = externals or {}
     labels = [*specs, *externals]
     if not all(labels) or not labels or len({key(label) for label in labels}) < len(labels):
-        raise OptionError("give at least one method or external result, each with its own label")
+        raise OptionError(
+            "give at least one method or external result, with labels that differ by more than case"
+        )
     runs = {label: create_method(*spec, device) for label, spec in specs.items()}
     paths = [Path(dataset)] if isinstance(dataset, str | os.PathLike) else list(map(Path, dataset))
     found = find_scenes(paths, first)
@@ -260,6 +262,10 @@ def _common_task(scenes: list[Scene]) -> str:
 
 
 def _require_apart(folder: Path, inputs: list[Path]) -> None:
+    if not (folder / "run.json").exists():
+        for name in "index.html", "scores.csv", "summary.md", "summary.tex":
+            if (folder / name).exists():
+                raise OSError(f"will not replace {folder / name}, which is not from a comparison")
     for path in inputs:
         if path.resolve().is_relative_to(folder.resolve()):
             raise OSError(f"will not write into {folder}: it holds the input {path}")

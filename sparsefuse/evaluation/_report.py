@@ -37,8 +37,8 @@ def write_report(folder: Path, comparison: Comparison, settings: dict[str, Any])
     page = environment.get_template("index.html").render(
         comparison=comparison, metrics=METRICS, tables=tables, record=record_text
     )
+    write_text(folder / "run.json", record_text + "\n")
     write_text(folder / "scores.csv", tables.scores_csv(comparison))
     write_text(folder / "summary.md", tables.markdown_table(comparison))
     write_text(folder / "summary.tex", tables.latex_table(comparison))
-    write_text(folder / "run.json", record_text + "\n")
     write_text(folder / "index.html", page)

@@ -123,23 +123,32 @@ class Scorer:
         """Return the range that `fuse` would have given a result of this dtype."""
         if image.dtype == np.uint8:
             return full_window(image.dtype)
-        if self._given:
+        if self._given and image.dtype.kind == "f":
             return self._given
-        if image.dtype == self.sources.dtype and self.sources.output_window != (0, 1):
-            return self.sources.output_window
+        # Sources on different scales give a result that fills its dtype, and so fits neither.
+        shared = self.sources.output_window if image.dtype == self.sources.dtype else None
+        for window in self._given, shared:
+            if window and window != (0, 1) and _mostly_within(image, window):
+                return window
         _require_unit_floats(image, name)
         return source_windows([image], [None], same_sensor=False)[0]
 
     def _result_levels(self, result: ArrayLike, name: str) -> NDArray[np.uint8]:
         image, opacity, has_alpha = layer_of(result, name)
-        if opacity is not None and not has_alpha:
-            raise ValueError(f"found NaN or infinity in {name}")
         require_same_size(self.sources.images[0], self.sources.names[0], image, name)
+        if opacity is not None and not has_alpha:
+            seen = (layer.opacity for layer in self.sources.layers)
+            if any(each is None or each[opacity == 0].any() for each in seen):
+                raise ValueError(f"found NaN or infinity in {name}, where a source has data")
         return _levels(luma(image, self.result_window(image, name), self.sources.n_threads))
 
 
 def _levels(plane: NDArray[np.float32]) -> NDArray[np.uint8]:
     return (plane * 255 + 0.5).astype(np.uint8)
+
+
+def _mostly_within(image: NDArray[Any], window: Window) -> bool:
+    return bool(np.mean((image >= window.low) & (image <= window.high)) > 0.5)
 
 
 def _require_unit_floats(image: NDArray[Any], name: str) -> None:

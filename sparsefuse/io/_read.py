@@ -115,6 +115,8 @@ def _deep_pnm(image: Any, file: IO[bytes]) -> NDArray[np.uint16] | None:
 
 
 def pillow_pixels(image: Image.Image) -> NDArray[Any]:
+    if image.mode.startswith(("I", "F")):
+        return np.array(image)
     if image.mode == "CMYK" and image.info.get("icc_profile"):
         from PIL import ImageCms
 
@@ -123,11 +125,7 @@ def pillow_pixels(image: Image.Image) -> NDArray[Any]:
     is_grey = image.mode in ("1", "L", "LA")
     if image.mode == "P":
         is_grey = not np.ptp(np.reshape(image.getpalette() or [], (-1, 3)), axis=1).any()
-    mode = (
-        "F"
-        if image.mode == "F"
-        else ("L" if is_grey else "RGB") + "A" * image.has_transparency_data
-    )
+    mode = ("L" if is_grey else "RGB") + "A" * image.has_transparency_data
     return np.asarray(image if image.mode == mode else image.convert(mode)).copy()
 
 

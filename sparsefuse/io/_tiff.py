@@ -89,6 +89,12 @@ def _pixels(page: Any) -> NDArray[Any]:
         colours = white - colours
     elif kind == PHOTOMETRIC.SEPARATED:
         colours = _like((white - colours[..., :3]) * (1 - colours[..., 3:] / white), pixels, white)
+    if alpha is None and "GDAL_NODATA" in page.tags:
+        has_data = (channels[..., :count] != page.nodata).any(axis=2, keepdims=True)
+        if pixels.dtype.kind == "f":
+            colours = np.where(has_data, colours, np.nan)
+        else:
+            alpha = has_data * pixels.dtype.type(np.iinfo(pixels.dtype).max)
     if alpha is not None:
         return np.concatenate([colours, alpha], axis=2)
     return colours[..., 0] if colours.shape[2] == 1 else colours

@@ -52,7 +52,7 @@ def read_volume(path: FilePath, max_pixels: int) -> Volume:
 def read_slice(path: FilePath, max_pixels: int) -> NDArray[Any]:
     voxels = read_volume(path, max_pixels).voxels
     if voxels.shape[:2] != (1, 1):
-        raise ValueError(f"{path} is a volume; fuse it into a .nii or .nii.gz file")
+        raise ValueError(f"{path} is a volume, which only `fuse -o FILE.nii.gz` takes")
     return voxels[0, 0]
 
 

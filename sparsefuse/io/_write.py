@@ -1,6 +1,7 @@
 """Pixels to image files."""
 
 import io
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,7 @@ def write_image(path: FilePath, pixels: NDArray[Any], metadata: Metadata = _NONE
     """Write pixels of a `storable_dtype`, whole or not at all, with any metadata that fits."""
     name, n_channels = image_format(path), np.atleast_3d(pixels).shape[2]
     if n_channels in (2, 4) and name not in ("PNG", "TIFF", "WEBP"):
+        logging.getLogger("sparsefuse").info("Dropping transparency, which PNG and TIFF can hold.")
         pixels = pixels[..., 0] if n_channels == 2 else pixels[..., :3]
     space = b"RGB " if n_channels > 2 or name == "WEBP" else b"GRAY"
     if metadata.icc_profile and metadata.icc_profile[16:20] != space:

@@ -51,6 +51,9 @@ def fuse_files(
     if not is_nifti(output):
         image_format(output)
     check_output(output, [*_expanded(paths), *option_files])
+    for written in filter(None, (output, new_map)):
+        if not is_nifti(written) and written.resolve().parent in map(Path.resolve, paths):
+            raise OSError(f"will not write {written} among the frames, where it would count as one")
     if new_map:
         if image_format(new_map) not in ("PNG", "TIFF"):
             raise OptionError("--map must name a PNG or TIFF file")
@@ -124,6 +127,8 @@ def read_sources(
             names.append(f"{path}, page {page}" if len(picture.frames) > 1 else str(path))
             frames.append(frame)
             metadata.append(picture.metadata)
+    if len(frames) > len(paths):
+        _logger.info("Read %d frames, from %s to %s.", len(frames), names[0], names[-1])
     if task is None and len(paths) == 1:
         task = "focus"
     sources = Sources(

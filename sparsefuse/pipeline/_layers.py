@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
+from sparsefuse.io._read import pillow_pixels
 from sparsefuse.methods._base import Plane
 from sparsefuse.pipeline._range import full_window
 from sparsefuse.transforms._filters import box_mean
@@ -40,7 +42,7 @@ class Layer(NamedTuple):
 
 def layer_of(image: Any, name: str) -> Layer:
     """Check an image. Transparent, masked, NaN and infinite pixels are no data."""
-    pixels = np.asarray(image)
+    pixels = pillow_pixels(image) if isinstance(image, Image.Image) else np.asarray(image)
     if pixels.dtype.kind not in "biuf":
         raise ValueError(f"{name} must be an array of numbers, got dtype {pixels.dtype}")
     if pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (2,), (3,), (4,)) or pixels.size == 0:

@@ -60,6 +60,10 @@ def source_windows(
             high = max(float(images[member].max()) for member in group)
             if not same_sensor:
                 low, high = _without_outliers(image, low, high)
+            elif twin := [
+                each for each in images if each.dtype != image.dtype and is_picture(each)
+            ]:
+                low, high = _scale_like(images[index], twin[0]) or (low, high)
             window = Window(low, high if high > low else low + max(1, abs(low)))
         for member in group:
             windows[member] = window
@@ -83,6 +87,24 @@ def is_picture(image: NDArray[Any]) -> bool:
             not (part % 257).any() for part in (image[::16], image)
         )
     return image.dtype.kind == "f" and image.min() >= 0 and image.max() <= 1
+
+
+def _scale_like(image: NDArray[Any], picture: NDArray[Any]) -> tuple[float, float] | None:
+    """Return the usual range, if any, that makes raw data as bright as a picture of its scene."""
+    brightness = float(picture.mean()) / full_window(picture.dtype).high
+    for bits in 8, 10, 12, 14, 16:
+        if image.min() >= 0 and math.isclose(image.mean() / (2**bits - 1), brightness, rel_tol=0.1):
+            return 0.0, 2.0**bits - 1
+    return None
+
+
+def require_overlap(image: NDArray[Any], window: Window, name: str) -> None:
+    low, high = float(image.min()), float(image.max())
+    if low < high and (high <= window.low or low >= window.high):
+        raise OptionError(
+            f"{name} spans {low:g} to {high:g}, wholly outside its range of "
+            f"{window.low:g} to {window.high:g}; give the range in the file's own units"
+        )
 
 
 def _without_outliers(image: NDArray[Any], low: float, high: float) -> tuple[float, float]:

@@ -18,7 +18,13 @@ from sparsefuse.methods._base import Plane
 from sparsefuse.pipeline._alignment import find_transform, size_of, transform_if_needed
 from sparsefuse.pipeline._colour import luma
 from sparsefuse.pipeline._layers import fill_gaps, layer_of
-from sparsefuse.pipeline._range import DataRange, given_windows, output_window, source_windows
+from sparsefuse.pipeline._range import (
+    DataRange,
+    given_windows,
+    output_window,
+    require_overlap,
+    source_windows,
+)
 from sparsefuse.pipeline._task import task_of
 
 
@@ -34,7 +40,11 @@ class Sources:
         data_range: DataRange = None,
         reference: int | None = None,
         n_threads: int | None = None,
+        is_slice: bool = False,
     ) -> None:
+        """A slice of a volume may lie wholly outside the volume's `data_range`."""
+        if isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] in (3, 4):
+            raise ValueError("that is one colour image; give a list of two or more")
         images = list(images)
         if len(images) < 2:
             raise OptionError(f"fusion needs at least two sources, got {len(images)}")
@@ -43,6 +53,9 @@ class Sources:
         self.n_threads = thread_count(n_threads)
 
         given = given_windows(data_range, [image.dtype for image in self.images])
+        for image, window, name in zip(self.images, given, self.names, strict=True):
+            if window and not is_slice:
+                require_overlap(image, window, name)
         same_sensor = task is None or _checks.one_of(task, TASKS, "task") == "focus"
         self.windows = source_windows(self.images, given, same_sensor=same_sensor)
         self.planes = [self._luma(index) for index in range(len(images))]

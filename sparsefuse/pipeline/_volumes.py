@@ -55,9 +55,9 @@ def fuse_volumes(
 
     def prepared(images: list[NDArray[Any]]) -> Sources:
         settings: dict[str, Any] = {"task": task, "reference": reference, "n_threads": n_threads}
-        return Sources(images, names=list(map(str, paths)), data_range=windows, **settings).align(
-            False
-        )
+        return Sources(
+            images, names=list(map(str, paths)), data_range=windows, is_slice=True, **settings
+        ).align(False)
 
     places = list(np.ndindex(n_times, grid.voxels.shape[1]))
     sample = [views(*place) for place in places[:: -(-len(places) // _SLICES_FOR_FITTING)]]
