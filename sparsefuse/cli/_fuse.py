@@ -1,4 +1,4 @@
-"""The `fuse`, `register`, `methods` and `demo` commands."""
+"""The `fuse`, `batch`, `register`, `methods` and `demo` commands."""
 
 import contextlib
 import json
@@ -65,27 +65,65 @@ def _reading_options(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
+def _fusion_options(function: Callable[..., None]) -> Callable[..., None]:
+    for decorate in (
+        device_option,
+        _reading_options,
+        click.option(
+            "--window",
+            metavar="LEVEL,WIDTH",
+            callback=lambda context, parameter, text: text and _numbers(text, "--window", 2),
+            help="The CT window of the first source.",
+        ),
+        click.option(
+            "--colormap", metavar="NAME", help="Colour the first source, as with inferno."
+        ),
+        click.option(
+            "--transform", type=PATH, help="An alignment that `sparsefuse register` saved."
+        ),
+        click.option("--denoise", is_flag=True, help="Estimate the noise and remove it."),
+        click.option(
+            "--align/--no-align", default=None, help="[default: only a stack that needs it]"
+        ),
+        settings_option,
+        click.option(
+            "-m",
+            "--method",
+            default=DEFAULT_METHOD,
+            show_default=True,
+            help="See `sparsefuse methods`.",
+        ),
+    ):
+        function = decorate(function)
+    return function
+
+
+@click.command()
+@click.argument("folders", nargs=-1, required=True, type=PATH)
+@click.option("-o", "--output", required=True, type=PATH, help="The folder to write into.")
+@click.option("--suffix", default=".png", show_default=True, help="The results' format.")
+@_fusion_options
+def batch(
+    folders: tuple[Path, ...], output: Path, method: str, options: dict[str, Any], **settings: Any
+) -> None:
+    """Fuse the files of the same name in two or more folders, or each stack in one folder.
+
+    Run again, it does only what is missing or out of date.
+    """
+    from sparsefuse.pipeline._batch import fuse_batch
+
+    counts = fuse_batch(folders, output, method, options, **settings)
+    click.echo(", ".join(f"{counts[kind]} {kind}" for kind in ("fused", "up to date", "failed")))
+    if counts["failed"]:
+        raise click.exceptions.Exit(1)
+
+
 @click.command()
 @click.argument("sources", nargs=-1, required=True, type=PATH)
 @click.option("-o", "--output", required=True, type=PATH, help="The file to write.")
-@click.option(
-    "-m", "--method", default=DEFAULT_METHOD, show_default=True, help="See `sparsefuse methods`."
-)
-@settings_option
-@click.option("--align/--no-align", default=None, help="[default: only a stack that needs it]")
-@click.option("--denoise", is_flag=True, help="Estimate the noise and remove it.")
 @click.option("--map", "new_map", type=PATH, help="Also write which frame is sharp at each pixel.")
 @click.option("--use-map", "given_map", type=PATH, help="Copy pixels as an edited map says.")
-@click.option("--transform", type=PATH, help="An alignment that `sparsefuse register` saved.")
-@click.option("--colormap", metavar="NAME", help="Colour the first source, as with inferno.")
-@click.option(
-    "--window",
-    metavar="LEVEL,WIDTH",
-    callback=lambda context, parameter, text: text and _numbers(text, "--window", 2),
-    help="The CT window of the first source.",
-)
-@_reading_options
-@device_option
+@_fusion_options
 def fuse(
     sources: tuple[Path, ...], output: Path, method: str, options: dict[str, Any], **settings: Any
 ) -> None:
@@ -159,4 +197,4 @@ def _as_typed(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
-COMMANDS = [fuse, register, methods, demo]
+COMMANDS = [fuse, batch, register, methods, demo]

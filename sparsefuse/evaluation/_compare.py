@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import statistics
 import time
 import urllib.parse
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,15 +24,14 @@ from sparsefuse.io._write import write_image
 from sparsefuse.methods._base import Method
 from sparsefuse.methods._table import create_method, describe_methods
 from sparsefuse.metrics._table import resolve
+from sparsefuse.pipeline._batch import common_task
 from sparsefuse.pipeline._colour import unit_range
-from sparsefuse.pipeline._fuse import detect_task
 from sparsefuse.pipeline._layers import layer_of
 from sparsefuse.pipeline._range import DataRange, Window
 from sparsefuse.pipeline._run import fuse_sources
 from sparsefuse.pipeline._sources import Sources
 
 _logger = logging.getLogger("sparsefuse")
-_N_SCENES_FOR_TASK = 9
 
 MethodSpecs = Mapping[str, tuple[str, dict[str, Any]]]
 
@@ -91,7 +89,7 @@ def compare(
     }
     n_sources = max(len(scene.sources) for scene in scenes)
     names = resolve(metrics, n_sources, any(scene.truth for scene in scenes))
-    task = task or _common_task(scenes)
+    task = task or common_task(scenes)
     if found.unordered and task != "focus":
         choices = " or ".join(f"--first {side}" for side in found.unordered)
         raise OptionError(f"say which side is the infrared, CT or PET one: {choices}")
@@ -249,16 +247,6 @@ def _external(label: str, folder: Path, known: list[Scene], scenes: list[Scene])
     if missing:
         _logger.warning("%s is not ranked, as it lacks: %s", label, ", ".join(missing))
     return files
-
-
-def _common_task(scenes: list[Scene]) -> str:
-    tasks = []
-    for scene in scenes[:: -(-len(scenes) // _N_SCENES_FOR_TASK)]:
-        with contextlib.suppress(ValueError, OSError):  # The run itself reports these.
-            tasks.append(detect_task(map(read_image, scene.sources)))
-    task = statistics.mode(tasks or ["focus"])
-    _logger.info("Task: %s (detected; set another with --task).", task)
-    return task
 
 
 def _require_apart(folder: Path, inputs: list[Path]) -> None:

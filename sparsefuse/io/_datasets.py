@@ -79,6 +79,21 @@ def find_scenes(paths: Sequence[Path], first: str | None = None) -> Dataset:
     return Dataset([scene for scene in scenes.values() if scene])
 
 
+def find_stacks(root: Path) -> list[Scene]:
+    """Read each folder in `root` as the sources of one scene, whatever their names."""
+    folders = sorted(filter(_is_visible, root.iterdir()), key=natural_order)
+    if len(folders) == 2 and any(_words(folder) & (_FIRST | _SECOND) for folder in folders):
+        raise OptionError(f"{root} seems to hold two sides; give those two folders, in order")
+    scenes = [
+        Scene(folder.name, [path for name, path in files.items() if name != "truth"])
+        for folder in folders
+        if (files := files_by_name(folder))
+    ]
+    if not scenes:
+        raise ValueError(f"found no folders of images in {root}")
+    return scenes
+
+
 def key(name: str) -> str:
     """What two names share if they differ only in letter case, or in how accents are stored."""
     return unicodedata.normalize("NFC", name).casefold()
