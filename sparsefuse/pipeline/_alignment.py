@@ -38,7 +38,12 @@ def find_transform(
         fixed = index + int(np.sign(reference - index)) if same_sensor else reference
         if min(*planes[fixed].shape, *planes[index].shape) < 48:
             raise ValueError("images under 48 pixels a side are too small to align")
-        found = find_similarity(planes[fixed], planes[index], same_sensor=same_sensor)
+        found = find_similarity(
+            planes[fixed],
+            planes[index],
+            same_sensor=same_sensor,
+            n_threads=max(n_threads // len(moving), 1),
+        )
         degrees = abs(np.degrees(np.arctan2(found.matrix[1, 0], found.matrix[0, 0])))
         is_sure = found.prominence >= _MIN_PROMINENCE and found.disagreement <= _MAX_DISAGREEMENT
         if not is_sure or degrees > _MAX_DEGREES:

@@ -1,11 +1,13 @@
 """One source image, with what is known of where it has no data."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from sparsefuse._threads import map_blocks, spans
 from sparsefuse.io._read import pillow_pixels
 from sparsefuse.methods._base import Plane
 from sparsefuse.pipeline._range import full_window
@@ -75,27 +77,52 @@ def fill_gaps(
     """
     if all(opacity is None for opacity in opacities):
         return planes
+    height, width = planes[0].shape
+    filled = [
+        plane if each is None else plane.copy()
+        for plane, each in zip(planes, opacities, strict=True)
+    ]
+
+    def fill(tile: tuple[slice, slice]) -> None:
+        outer = tuple(slice(max(span.start - radius, 0), span.stop + radius) for span in tile)
+        inner = tuple(
+            slice(a.start - b.start, a.stop - b.start) for a, b in zip(tile, outer, strict=True)
+        )
+        masks = [
+            None if each is None or each[outer].min() == 1 else each[outer] for each in opacities
+        ]
+        if any(mask is not None for mask in masks):  # Most tiles have no gap.
+            for index, part in _faded([plane[outer] for plane in planes], masks, radius).items():
+                filled[index][tile] = part[inner]
+
+    side = max(256, 8 * radius)
+    list(
+        map_blocks(
+            fill, list(itertools.product(spans(height, side), spans(width, side))), n_threads
+        )
+    )
+    return filled
+
+
+def _faded(planes: list[Plane], opacities: list[Plane | None], radius: int) -> dict[int, Plane]:
     total, shares = np.zeros((2, *planes[0].shape), np.float32)
-    faded: dict[int, tuple[Plane, Plane]] = {}
+    fading: dict[int, tuple[Plane, Plane]] = {}
     for index, (plane, opacity) in enumerate(zip(planes, opacities, strict=True)):
         if opacity is None:
             total += plane
             shares += 1
             continue
-        nearby = box_mean(opacity, radius, n_threads)
-        surroundings = box_mean(plane * opacity, radius, n_threads) / np.maximum(nearby, 1e-6)
+        nearby = box_mean(opacity, radius)
+        surroundings = box_mean(plane * opacity, radius) / np.maximum(nearby, 1e-6)
         own = np.where(opacity > 0, plane, surroundings.clip(0, 1))
         ramp = np.clip(2.5 * nearby - 1.4, 0, 1)
         weight = ramp * ramp * (3 - 2 * ramp)
-        faded[index] = own, weight
+        fading[index] = own, weight
         share = weight + 1e-3 * opacity + 1e-9 * nearby
         total += own * share
         shares += share
     total /= np.maximum(shares, 1e-20)
-    return [
-        total + faded[index][1] * (faded[index][0] - total) if index in faded else plane
-        for index, plane in enumerate(planes)
-    ]
+    return {index: total + weight * (own - total) for index, (own, weight) in fading.items()}
 
 
 def with_gaps(fused: NDArray[Any], layers: list[Layer]) -> NDArray[Any]:

@@ -118,8 +118,8 @@ def loss_and_gradient(layers: Layers, objective: Objective, batch: Batch, slopes
         simd.store(slopes.output_bias, (feature,), sums)
         loss += simd.total(squares) / (2 * n_rows)
 
-    for feature in range(n_features):
-        for unit in range(n_hidden):
+    for unit in range(n_hidden):
+        for feature in range(n_features):
             batch.decoder_transposed[feature, unit] = layers.decoder[unit, feature]
     matmul(batch.output_errors, batch.decoder_transposed, batch.hidden_errors)
     zero = simd.zeros(batch.hidden, WIDTH)
