@@ -61,6 +61,14 @@ def kernel_array(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
     return np.require(array, dtype, ["C", "ALIGNED", "WRITEABLE"])
 
 
+def float_plane(image: ArrayLike) -> NDArray[Any]:
+    plane = real_array(image, "image", ("height", "width"))
+    if plane.size == 0:
+        raise ValueError(f"image must not be empty, got shape {plane.shape}")
+    require_finite(plane, "image")
+    return kernel_array(plane, float_dtype(plane))
+
+
 def boolean(value: Any, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise OptionError(f"{name} must be true or false, got {value!r}")

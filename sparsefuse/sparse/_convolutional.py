@@ -20,7 +20,6 @@ from sparsefuse._jit import inlined, kernel
 from sparsefuse._matmul import WIDTH, matmul, pad_matrix, spaced_zeros
 from sparsefuse._progress import track
 from sparsefuse._threads import map_blocks, spans, thread_count
-from sparsefuse.transforms._nonsubsampled import checked_plane
 
 _RELAXATION = 1.8
 _ADAPTIVE_ITERATIONS = 200  # ADMM is sure to converge only once rho stays put.
@@ -55,7 +54,7 @@ def convolutional_encode(
     -------
     maps : ndarray of shape (n_filters, height, width)
     """
-    signal = checked_plane(image)
+    signal = _checks.float_plane(image)
     bank = checked_filters(filters).astype(signal.dtype)
     penalty = _checks.positive(penalty, "penalty")
     _checks.non_negative(tolerance, "tolerance")

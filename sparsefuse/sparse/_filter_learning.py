@@ -11,7 +11,6 @@ from sparsefuse import _checks
 from sparsefuse._progress import hide_progress, track
 from sparsefuse.sparse._atoms import unit_rows
 from sparsefuse.sparse._convolutional import convolutional_decode, convolutional_encode
-from sparsefuse.transforms._nonsubsampled import checked_plane
 
 _CROP = 128
 _CODING_ITERATIONS = 20
@@ -42,7 +41,7 @@ def learn_filters(
     -------
     filters : ndarray of shape (n_filters, size, size)
     """
-    planes = [checked_plane(image).astype(np.float32, copy=False) for image in images]
+    planes = [_checks.float_plane(image).astype(np.float32, copy=False) for image in images]
     shape = _checks.positive_int(n_filters, "n_filters"), _checks.positive_int(size, "size"), size
     if not planes or min(min(plane.shape) for plane in planes) < size:
         raise ValueError(f"there must be images, each at least {size} pixels a side")

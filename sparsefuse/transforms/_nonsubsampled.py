@@ -133,16 +133,8 @@ class Frame:
         )
 
 
-def checked_plane(image: ArrayLike) -> NDArray[Any]:
-    plane = _checks.real_array(image, "image", ("height", "width"))
-    if plane.size == 0:
-        raise ValueError(f"image must not be empty, got shape {plane.shape}")
-    _checks.require_finite(plane, "image")
-    return _checks.kernel_array(plane, _checks.float_dtype(plane))
-
-
 def checked_parts(decomposition: tuple[ArrayLike, Sequence[ArrayLike]]) -> Decomposition:
-    low = checked_plane(decomposition[0])
+    low = _checks.float_plane(decomposition[0])
     levels = [_checks.kernel_array(np.asarray(level), low.dtype) for level in decomposition[1]]
     if not levels or any(level.shape[1:] != low.shape for level in levels):
         raise ValueError(

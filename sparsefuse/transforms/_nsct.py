@@ -47,7 +47,7 @@ def nsct(
     >>> np.allclose(inverse_nsct((low, levels)), np.eye(20))
     True
     """
-    plane = shared.checked_plane(image)
+    plane = _checks.float_plane(image)
     stages = check_stages(stages, "stages")
     return contourlets(plane.shape, plane.dtype, stages, thread_count(n_threads)).decompose(plane)
 

@@ -40,7 +40,7 @@ def nsst(
         Band k of K is centred on the angle 4 (k + 1/2) / K. The angle is 1 + w1 / w2 where
         |w1| <= |w2|, and otherwise 3 - w2 / w1; w1 runs along the row index.
     """
-    plane = shared.checked_plane(image)
+    plane = _checks.float_plane(image)
     directions = check_directions(directions, "directions")
     return shearlets(plane.shape, plane.dtype, directions, thread_count(n_threads)).decompose(plane)
 
