@@ -3,7 +3,7 @@
 import contextlib
 import json
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -107,3 +107,12 @@ threads_option = click.option(
 device_option = click.option(
     "--device", type=click.Choice(DEVICES), default="cpu", show_default=True, help="Where to run."
 )
+
+
+def with_options(
+    function: Callable[..., None], *decorators: Callable[..., Callable[..., None]]
+) -> Callable[..., None]:
+    """Apply option decorators. The last one comes first in the help."""
+    for decorate in decorators:
+        function = decorate(function)
+    return function

@@ -18,6 +18,7 @@ from sparsefuse.cli._common import (
     settings_option,
     task_option,
     threads_option,
+    with_options,
 )
 
 
@@ -36,7 +37,8 @@ def _ranges(context: click.Context, parameter: click.Parameter, texts: list[str]
 
 
 def _reading_options(function: Callable[..., None]) -> Callable[..., None]:
-    for decorate in (
+    return with_options(
+        function,
         threads_option,
         click.option(
             "--max-pixels",
@@ -60,13 +62,12 @@ def _reading_options(function: Callable[..., None]) -> Callable[..., None]:
             help="Whose grid, depth and metadata the result takes: a path, or an index from 0.",
         ),
         task_option,
-    ):
-        function = decorate(function)
-    return function
+    )
 
 
 def _fusion_options(function: Callable[..., None]) -> Callable[..., None]:
-    for decorate in (
+    return with_options(
+        function,
         device_option,
         _reading_options,
         click.option(
@@ -93,9 +94,7 @@ def _fusion_options(function: Callable[..., None]) -> Callable[..., None]:
             show_default=True,
             help="See `sparsefuse methods`.",
         ),
-    ):
-        function = decorate(function)
-    return function
+    )
 
 
 @click.command()

@@ -8,7 +8,7 @@ import click
 
 from sparsefuse._names import DEVICES
 from sparsefuse._progress import show_progress
-from sparsefuse.cli._common import PATH, settings_option, threads_option
+from sparsefuse.cli._common import PATH, settings_option, threads_option, with_options
 
 _COUNT = click.IntRange(min=1)
 
@@ -19,13 +19,13 @@ def train() -> None:
 
 
 def _training_command(function: Callable[..., None]) -> click.Command:
-    for decorate in (
+    function = with_options(
+        function,
         threads_option,
         click.option("--seed", type=click.IntRange(min=0), default=0),
         click.option("-o", "--output", required=True, type=PATH, help="The .npz file to write."),
         click.argument("images", nargs=-1, required=True, type=PATH),
-    ):
-        function = decorate(function)
+    )
     return train.command()(function)
 
 

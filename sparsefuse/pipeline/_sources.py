@@ -158,10 +158,10 @@ class Sources:
         if self.task == "focus":
             return 0
         ranks = [
-            (image.ndim * (self.task == "infrared"), plane.size)
+            (plane.size, image.ndim * (self.task == "infrared"))
             for image, plane in zip(self.images, self.planes, strict=True)
         ]
-        return max(range(len(ranks)), key=lambda index: (ranks[index][::-1], index))
+        return max(range(len(ranks)), key=lambda index: (ranks[index], index))
 
 
 def require_same_size(
