@@ -2,7 +2,12 @@ import importlib.util
 
 # Doctests import every module, and these need an extra.
 collect_ignore = ["sparsefuse/sparse/cuda"]
-if importlib.util.find_spec("nibabel") is None or importlib.util.find_spec("pydicom") is None:
-    collect_ignore += ["sparsefuse/io/_volumes.py", "sparsefuse/pipeline/_volumes.py"]
-if importlib.util.find_spec("torch") is None:
-    collect_ignore += ["sparsefuse/deep", "tests/naive_deep.py"]
+for module, paths in {
+    "av": ["sparsefuse/io/_video.py"],
+    "dask": ["sparsefuse/pipeline/_dask.py", "sparsefuse/pipeline/_graph.py"],
+    "nibabel": ["sparsefuse/io/_volumes.py", "sparsefuse/pipeline/_volumes.py"],
+    "pydicom": ["sparsefuse/io/_volumes.py", "sparsefuse/pipeline/_volumes.py"],
+    "torch": ["sparsefuse/deep", "tests/naive_deep.py"],
+}.items():
+    if importlib.util.find_spec(module) is None:
+        collect_ignore += paths

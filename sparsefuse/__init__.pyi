@@ -15,6 +15,7 @@ from .pipeline._fuse import decision_map as decision_map
 from .pipeline._fuse import detect_task as detect_task
 from .pipeline._fuse import fuse as fuse
 from .pipeline._fuse import register as register
+from .pipeline._stream import StreamFuser as StreamFuser
 from .sparse._convolutional import convolutional_decode as convolutional_decode
 from .sparse._convolutional import convolutional_encode as convolutional_encode
 from .sparse._dct import dct_dictionary as dct_dictionary

@@ -3,4 +3,3 @@
 TASKS = ("focus", "infrared", "medical")
 DEFAULT_METHOD = "auto"
 DEVICES = ("cpu", "cuda")
-MAX_PIXELS = 300_000_000

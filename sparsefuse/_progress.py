@@ -31,7 +31,9 @@ def _using(options: dict[str, Any] | None) -> Iterator[None]:
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
     options = _bar_options.get()
     if options is None:
-        return items
+        from sparsefuse._threads import until_stopped
+
+        return until_stopped(items)
     from tqdm import tqdm
 
     layout = "{l_bar}{bar}| {elapsed}<{remaining}"

@@ -1,15 +1,21 @@
 """Running serial, GIL-free kernels over blocks of work."""
 
+import operator
 import os
+import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import TypeVar
 
 from sparsefuse._checks import positive_int
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
+
+_stops: ContextVar[tuple[threading.Event, ...]] = ContextVar("stops", default=())
+"""Those of the pools that this thread works for."""
 
 
 def thread_count(n_threads: int | None) -> int:
@@ -22,27 +28,39 @@ def thread_count(n_threads: int | None) -> int:
 
 
 def map_blocks(
-    function: Callable[[Block], Result], blocks: Sequence[Block], n_threads: int | None
+    function: Callable[[Block], Result], blocks: Iterable[Block], n_threads: int | None
 ) -> Iterator[Result]:
     """Yield `function(block)` in order, with a bounded number of results waiting.
 
-    The pool lives for one call, because a lasting one hangs in a forked child.
+    The pool lives for one call, because a lasting one hangs in a forked child. After an error or
+    Ctrl-C, its threads give up at the next block of any loop of their own.
     """
-    n_workers = min(thread_count(n_threads), len(blocks))
+    n_workers = min(thread_count(n_threads), operator.length_hint(blocks, 2**30))
     if n_workers <= 1:
-        yield from map(function, blocks)
+        yield from map(function, until_stopped(blocks))
         return
-    pool = ThreadPoolExecutor(n_workers)
+    stop = threading.Event()
+    pool = ThreadPoolExecutor(n_workers, initializer=_stops.set, initargs=((*_stops.get(), stop),))
     pending: deque[Future[Result]] = deque()
     try:
-        for block in blocks:
+        for block in until_stopped(blocks):
             pending.append(pool.submit(function, block))
             if len(pending) > 4 * n_workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
+        stop.set()
         pool.shutdown(cancel_futures=True)
+
+
+def until_stopped(items: Iterable[Block]) -> Iterator[Block]:
+    """Yield the items for as long as this thread's work is wanted."""
+    stops = _stops.get()
+    for item in items:
+        if stops and any(stop.is_set() for stop in stops):
+            raise CancelledError
+        yield item
 
 
 def spans(length: int, size: int) -> list[slice]:

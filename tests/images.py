@@ -36,6 +36,28 @@ def thermal_pair():
     return np.rint(infrared).astype(np.uint8), np.rint(visible).astype(np.uint8)
 
 
+def scene(task, shape):
+    """Return two sources of any size, in colour where the task has it."""
+    padding = [(0, max(side - 512, 0)) for side in shape]
+    grey, colour = (
+        np.pad(image, (*padding, (0, 0))[: image.ndim], "symmetric")[: shape[0], : shape[1]]
+        for image in (data.camera(), data.astronaut())
+    )
+    return focus_stack(colour) if task == "focus" else [grey, colour]
+
+
+TILEABLE = {
+    "auto": {},
+    "itfsae": {"n_steps": 10, "stride": 3},
+    "itfsae-paper": {"n_steps": 10, "stride": 5},
+    "sr": {"max_error": 40, "stride": 3},
+    "lp-sr": {"levels": 2, "max_error": 40},
+    **{name: {} for name in ("laplacian", "ratio", "gff", "average")},
+    **{name: {} for name in ("refined-densefuse", "densefuse-add", "densefuse-l1")},
+}
+"""With options that make them quick."""
+
+
 def read_scene(folder):
     return [sf.read_image(path) for path in sorted(folder.iterdir()) if path.stem != "truth"]
 

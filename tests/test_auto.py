@@ -79,7 +79,7 @@ def test_an_edited_map_is_obeyed_and_never_overwritten(cli):
 @pytest.mark.parametrize("sigma", [5, 15, 25])
 def test_noise_is_estimated(sigma):
     plane = noisy(photograph() // 2 + 64, sigma) / np.float32(255)
-    assert noise_level(plane) * 255 == pytest.approx(sigma, rel=0.12)
+    assert noise_level(plane[np.newaxis]) * 255 == pytest.approx(sigma, rel=0.12)
 
 
 def test_the_decision_does_not_follow_a_noisy_frame():

@@ -1,11 +1,18 @@
+import errno
 import os
+import re
+import signal
+import subprocess
+import sys
+import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import sparsefuse as sf
-from tests.images import focus_stack, photograph
+from tests.images import focus_stack, photograph, scene
 from tests.test_compare import save, save_pairs
 
 
@@ -52,3 +59,53 @@ def test_a_folder_of_stacks(cli):
         save(f"stacks/moss/IMG_{index}.png", frame)
     cli("batch", "stacks", "-o", "out", "--suffix", "tif")
     assert_array_equal(sf.read_image("out/moss.tif"), sf.fuse(frames))
+
+
+def save_many(count):
+    for index in range(count):
+        for side, image in zip(("ir", "vi"), scene("infrared", (200, 240)), strict=True):
+            save(f"{side}/{index}.png", np.roll(image, 3 * index, axis=1))
+
+
+def assert_same_folders(left, right):
+    left, right = (
+        {path.name: path.read_bytes() for path in Path(each).iterdir() if path.is_file()}
+        for each in (left, right)
+    )
+    assert left == right
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_batch_ends_up_as_an_undisturbed_one(cli, stop):
+    save_many(40)
+    cli("batch", "ir", "vi", "-o", "calm")
+    command = "batch", "ir", "vi", "-o", "out"
+    with subprocess.Popen([sys.executable, "-m", "sparsefuse", *command]) as process:
+        while process.poll() is None and not (
+            len(list(Path("out").glob("*.png"))) >= 3 and any(Path("out").glob(".*.partial"))
+        ):
+            time.sleep(0.0005)
+        process.send_signal(stop)
+    assert stop == signal.SIGKILL or not any(Path("out").glob(".*.partial"))
+    n_fused, n_kept, n_failed = map(int, re.findall(r"\d+", cli(*command).stdout))
+    assert n_fused > 0 and n_kept > 0 and n_failed == 0
+    assert_same_folders("out", "calm")
+
+
+def test_an_input_replaced_with_its_size_and_time_kept_is_noticed(batch):
+    batch()
+    before = Path("vi/x.TIF").stat()
+    save("vi/x.TIF", 255 - sf.read_image("vi/x.TIF"))
+    os.utime("vi/x.TIF", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert Path("vi/x.TIF").stat().st_size == before.st_size
+    assert batch().stdout == "1 fused, 2 up to date, 0 failed\n"
+
+
+def test_a_full_disk_stops_the_batch_and_leaves_no_partial_file(batch, monkeypatch):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", fail)
+    error = batch(status=1).stderr.splitlines()[-1]
+    assert error.startswith("Error: cannot write out/x.png: the disk is full")
+    assert [path.name for path in Path("out").rglob("*")] == [".sparsefuse"]

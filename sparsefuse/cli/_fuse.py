@@ -1,4 +1,4 @@
-"""The `fuse`, `batch`, `register`, `methods` and `demo` commands."""
+"""The `fuse`, `batch`, `sequence`, `register`, `methods` and `demo` commands."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from sparsefuse._errors import OptionError
-from sparsefuse._names import DEFAULT_METHOD, MAX_PIXELS
+from sparsefuse._names import DEFAULT_METHOD
 from sparsefuse.cli._common import (
     PATH,
     device_option,
@@ -44,9 +44,7 @@ def _reading_options(function: Callable[..., None]) -> Callable[..., None]:
             "--max-pixels",
             type=click.IntRange(min=1),
             metavar="N",
-            default=MAX_PIXELS,
-            show_default=True,
-            help="Refuse a larger file.",
+            help="Refuse a larger file.  [default: 300 million; for TIFF, 100 billion]",
         ),
         click.option(
             "--range",
@@ -63,6 +61,17 @@ def _reading_options(function: Callable[..., None]) -> Callable[..., None]:
         ),
         task_option,
     )
+
+
+_tile_option = click.option(
+    "--tile-size",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Fuse in tiles of this side.  [default: tiles for large images and deep stacks]",
+)
+_suffix_option = click.option(
+    "--suffix", default=".png", show_default=True, help="The format of images written to a folder."
+)
 
 
 def _fusion_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -97,24 +106,19 @@ def _fusion_options(function: Callable[..., None]) -> Callable[..., None]:
     )
 
 
-@click.command()
-@click.argument("folders", nargs=-1, required=True, type=PATH)
-@click.option("-o", "--output", required=True, type=PATH, help="The folder to write into.")
-@click.option("--suffix", default=".png", show_default=True, help="The results' format.")
-@_fusion_options
-def batch(
-    folders: tuple[Path, ...], output: Path, method: str, options: dict[str, Any], **settings: Any
-) -> None:
-    """Fuse the files of the same name in two or more folders, or each stack in one folder.
+def _order(
+    first: Path, method: str, options: dict[str, Any], window: list[float] | None, **settings: Any
+) -> Any:
+    """Sort the values of `_fusion_options`."""
+    from sparsefuse.pipeline._files import Order, Reading
 
-    Run again, it does only what is missing or out of date.
-    """
-    from sparsefuse.pipeline._batch import fuse_batch
-
-    counts = fuse_batch(folders, output, method, options, **settings)
-    click.echo(", ".join(f"{counts[kind]} {kind}" for kind in ("fused", "up to date", "failed")))
-    if counts["failed"]:
-        raise click.exceptions.Exit(1)
+    reading = Reading(**{name: settings.pop(name) for name in Reading._fields})
+    if window:
+        level, width = window
+        ranges = [*reading.ranges, ("0", (level - width / 2, level + width / 2))]
+        reading = reading._replace(ranges=ranges)
+        click.echo(f"Taking {first} as the CT source.", err=True)
+    return Order(method, options, settings, reading)
 
 
 @click.command()
@@ -123,8 +127,13 @@ def batch(
 @click.option("--map", "new_map", type=PATH, help="Also write which frame is sharp at each pixel.")
 @click.option("--use-map", "given_map", type=PATH, help="Copy pixels as an edited map says.")
 @_fusion_options
+@_tile_option
 def fuse(
-    sources: tuple[Path, ...], output: Path, method: str, options: dict[str, Any], **settings: Any
+    sources: tuple[Path, ...],
+    output: Path,
+    new_map: Path | None,
+    given_map: Path | None,
+    **settings: Any,
 ) -> None:
     """Fuse two or more images of one scene.
 
@@ -133,7 +142,51 @@ def fuse(
     """
     from sparsefuse.pipeline._files import fuse_files
 
-    fuse_files(sources, output, method, options, **settings)
+    fuse_files(sources, output, _order(sources[0], **settings), new_map, given_map)
+    click.echo(output)
+
+
+@click.command()
+@click.argument("folders", nargs=-1, required=True, type=PATH)
+@click.option("-o", "--output", required=True, type=PATH, help="The folder to write into.")
+@_suffix_option
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@_fusion_options
+@_tile_option
+def batch(
+    folders: tuple[Path, ...], output: Path, suffix: str, scheduler: str | None, **settings: Any
+) -> None:
+    """Fuse the files of the same name in two or more folders, or each stack in one folder.
+
+    Run again, it does only what is missing or out of date.
+    """
+    from sparsefuse.pipeline._batch import fuse_batch
+
+    counts = fuse_batch(folders, output, _order(folders[0], **settings), suffix, scheduler)
+    click.echo(", ".join(f"{counts[kind]} {kind}" for kind in ("fused", "up to date", "failed")))
+    if counts["failed"]:
+        raise click.exceptions.Exit(1)
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, type=PATH)
+@click.option("-o", "--output", required=True, type=PATH, help="A video file, or a folder.")
+@_suffix_option
+@click.option(
+    "--fps",
+    type=click.FloatRange(0.01, 10_000),
+    metavar="RATE",
+    help="Of sources that are not videos.  [default: a video's, or 25]",
+)
+@_fusion_options
+def sequence(
+    sources: tuple[Path, ...], output: Path, suffix: str, fps: float | None, **settings: Any
+) -> None:
+    """Fuse videos, folders of frames or multi-page files, frame by frame and without flicker."""
+    from sparsefuse.pipeline._sequences import fuse_sequences
+
+    count = fuse_sequences(sources, output, _order(sources[0], **settings), suffix, fps)
+    click.echo(f"Fused {count} frames.", err=True)
     click.echo(output)
 
 
@@ -152,11 +205,11 @@ def register(
     sources: tuple[Path, ...], output: Path, points: tuple[str, ...], **reading: Any
 ) -> None:
     """Save how a rig's images align, for `fuse --transform`."""
-    from sparsefuse.pipeline._files import register_files
+    from sparsefuse.pipeline._files import Reading, register_files
 
     rows = [_numbers(point, "--point", 2 * len(sources)) for point in points]
     places = [list(zip(row[::2], row[1::2], strict=True)) for row in rows]
-    register_files(sources, output, places or None, **reading)
+    register_files(sources, output, places or None, Reading(**reading))
     click.echo(output)
 
 
@@ -196,4 +249,4 @@ def _as_typed(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
-COMMANDS = [fuse, batch, register, methods, demo]
+COMMANDS = [fuse, batch, sequence, register, methods, demo]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sparsefuse._progress import track
+from sparsefuse._regions import Region
 from sparsefuse.deep import _rules as rules
 from sparsefuse.deep._device import placed, torch_device, torch_settings
 from sparsefuse.deep._networks import Borders, DenseFuse, U2Fusion
@@ -28,36 +29,33 @@ class _Tile(NamedTuple):
 
 
 def fuse_densefuse(
-    network: DenseFuse, planes: Planes, rule: str, device: str, n_threads: int
+    network: DenseFuse,
+    planes: Planes,
+    rule: str,
+    device: str,
+    n_threads: int,
+    energies: NDArray[np.float32] | None = None,
 ) -> NDArray[np.float32]:
-    """`rule` is "refined", "add" or "l1"."""
+    """`rule` is "add", "l1" or "refined", which may be given a larger image's `energies`."""
     with torch_settings(n_threads), torch.inference_mode():
         run = _Run(network, planes, device)
-
-        def encode(tile: _Tile) -> list[Tensor]:
-            return [
-                run.network.encode(run.cut(tile, source), tile.borders)
-                for source in range(len(planes))
-            ]
-
-        kept: dict[int, list[Tensor]] = {}
         weights = torch.ones(len(planes), device=run.device)
         if rule == "refined":
-            energies, n_bytes = torch.zeros(len(planes), 64, device=run.device), 0
-            for index, tile in enumerate(track(run.tiles, "Weighing")):
-                maps = encode(tile)
-                for source, each in enumerate(maps):
-                    inner = tile.borders.trim(each, len(network.decoder) - 1)
-                    area = run.fused[tile.place].size
-                    energies[source] += rules.laplacian_energies(inner, tile.borders)[0] * area
-                if (n_bytes := n_bytes + len(maps) * maps[0].nbytes) <= _MAX_KEPT_BYTES:
-                    kept[index] = maps
-            weights = rules.refined_weights(energies)[..., None, None]
+            totals = run.energies(_MAX_KEPT_BYTES) if energies is None else torch.tensor(energies)
+            weights = rules.refined_weights(totals.to(run.device))[..., None, None]
         for index, tile in enumerate(track(run.tiles, "Fusing")):
-            maps = kept.pop(index) if index in kept else encode(tile)
+            maps = run.kept.pop(index) if index in run.kept else run.encode(tile)
             fused = rules.weighted_sum(maps, rules.l1_weights(maps) if rule == "l1" else weights)
             run.paste(tile, run.network.decode(fused, tile.borders))
     return run.result()
+
+
+def feature_energies(
+    network: DenseFuse, planes: Planes, core: Region, device: str, n_threads: int
+) -> NDArray[np.float32]:
+    """Sum each feature map's squared Laplacian over `core`, for each source."""
+    with torch_settings(n_threads), torch.inference_mode():
+        return _Run(network, planes, device, core).energies(0).cpu().numpy()
 
 
 def fuse_u2fusion(
@@ -74,7 +72,9 @@ def fuse_u2fusion(
 
 
 class _Run:
-    def __init__(self, network: Any, planes: Planes, device: str) -> None:
+    def __init__(
+        self, network: Any, planes: Planes, device: str, core: Region = np.s_[:, :]
+    ) -> None:
         self.device, self.shape = torch_device(device), planes[0].shape
         self.network = placed(copy.deepcopy(network), self.device)
         # A single row or column cannot be mirrored.
@@ -83,21 +83,39 @@ class _Run:
             np.pad(each, padding, "edge") if 1 in self.shape else each for each in planes
         ]
         self.fused = np.empty_like(self.planes[0])
+        self.kept: dict[int, list[Tensor]] = {}
         halo, side = len(network.encoder) + len(network.decoder), TILE_SIDES[self.device.type]
         axes = []
-        for length in self.fused.shape:
-            count = -(-length // side)
-            cuts = itertools.pairwise(index * length // count for index in range(count + 1))
+        for span, length in zip(core, self.fused.shape, strict=True):
+            first, stop, _ = span.indices(length)
+            stop = stop if stop + halo <= length else length  # With the padding
+            count = -(-(stop - first) // side)
+            cuts = (first + index * (stop - first) // count for index in range(count + 1))
             axes.append(
                 [
                     (slice(a, b), slice(max(a - halo, 0), b + halo), int(a == 0), int(b == length))
-                    for a, b in cuts
+                    for a, b in itertools.pairwise(cuts)
                 ]
             )
         self.tiles = [
             _Tile((rows[0], columns[0]), (rows[1], columns[1]), Borders(*columns[2:], *rows[2:]))
             for rows, columns in itertools.product(*axes)
         ]
+
+    def encode(self, tile: _Tile) -> list[Tensor]:
+        images = (self.cut(tile, source) for source in range(len(self.planes)))
+        return [self.network.encode(image, tile.borders) for image in images]
+
+    def energies(self, bytes_to_keep: int) -> Tensor:
+        totals = torch.zeros(len(self.planes), 64, device=self.device)
+        for index, tile in enumerate(track(self.tiles, "Weighing")):
+            maps, area = self.encode(tile), self.fused[tile.place].size
+            for source, each in enumerate(maps):
+                inner = tile.borders.trim(each, len(self.network.decoder) - 1)
+                totals[source] += rules.laplacian_energies(inner, tile.borders)[0] * area
+            if (bytes_to_keep := bytes_to_keep - len(maps) * maps[0].nbytes) >= 0:
+                self.kept[index] = maps
+        return totals
 
     def cut(self, tile: _Tile, source: int) -> Tensor:
         pixels = torch.from_numpy(self.planes[source][tile.with_halo].copy()).to(self.device)

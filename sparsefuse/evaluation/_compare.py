@@ -21,14 +21,13 @@ from sparsefuse.io._datasets import Scene, files_by_name, find_scenes, key, name
 from sparsefuse.io._files import FilePath
 from sparsefuse.io._read import read_image
 from sparsefuse.io._write import write_image
-from sparsefuse.methods._base import Method
-from sparsefuse.methods._table import create_method, describe_methods
+from sparsefuse.methods._table import describe_methods
 from sparsefuse.metrics._table import resolve
 from sparsefuse.pipeline._batch import common_task
 from sparsefuse.pipeline._colour import unit_range
-from sparsefuse.pipeline._layers import layer_of
+from sparsefuse.pipeline._layers import whole_layer
 from sparsefuse.pipeline._range import DataRange, Window
-from sparsefuse.pipeline._run import fuse_sources
+from sparsefuse.pipeline._recipe import Recipe, recipe_for
 from sparsefuse.pipeline._sources import Sources
 
 _logger = logging.getLogger("sparsefuse")
@@ -79,7 +78,7 @@ def compare(
         raise OptionError(
             "give at least one method or external result, with labels that differ by more than case"
         )
-    runs = {label: create_method(*spec, device) for label, spec in specs.items()}
+    runs = {label: recipe_for(*spec, device=device) for label, spec in specs.items()}
     paths = [Path(dataset)] if isinstance(dataset, str | os.PathLike) else list(map(Path, dataset))
     found = find_scenes(paths, first)
     scenes = _without(found.scenes, exclude)
@@ -100,7 +99,7 @@ def compare(
     )
     folder.mkdir(parents=True, exist_ok=True)
 
-    run = _Run(Comparison(task, labels, names), folder, runs, outside, device)
+    run = _Run(Comparison(task, labels, names), folder, runs, outside)
     for scene in track(scenes, "Comparing"):
         with run.noting_failure(scene.name):
             settings: dict[str, Any] = {
@@ -142,11 +141,10 @@ class _Run:
         self,
         comparison: Comparison,
         folder: Path,
-        methods: dict[str, Method],
+        methods: dict[str, Recipe],
         externals: dict[str, dict[str, Path]],
-        device: str,
     ) -> None:
-        self.comparison, self.folder, self.device = comparison, folder, device
+        self.comparison, self.folder = comparison, folder
         self.methods, self.externals = methods, externals
 
     @contextlib.contextmanager
@@ -164,10 +162,10 @@ class _Run:
         pictures = [
             (
                 f"source {index + 1}: {path.name}",
-                self._view(f"source-{index + 1}", scene, image, window),
+                self._view(f"source-{index + 1}", scene, layer.pixels, window),
             )
-            for index, (path, image, window) in enumerate(
-                zip(scene.sources, sources.images, sources.windows, strict=True)
+            for index, (path, layer, window) in enumerate(
+                zip(scene.sources, sources.whole.layers, sources.setup.windows, strict=True)
             )
         ]
         if scene.truth:
@@ -181,16 +179,17 @@ class _Run:
                     results[label] = self._fuse(label, scene, scorer)
                 elif path := self.externals[label].get(key(scene.name)):
                     results[label] = self._score(label, scene, scorer, read_image(path), str(path))
-        height, width = sources.planes[0].shape
+        height, width = sources.geometry.shape
         self.comparison.scenes.append(SceneResults(scene.name, (width, height), pictures, results))
 
     def _fuse(self, label: str, scene: Scene, scorer: Scorer) -> Result:
-        sources, method = scorer.sources, self.methods[label]
+        sources, recipe = scorer.sources, self.methods[label]
+        recipe.admit(sources.shapes, sources.names)
         if not self.comparison.scenes:  # Keeps loading and compiling out of the times.
-            corners = [image[:32, :32] for image in sources.images]
-            fuse_sources(Sources(corners, task=sources.task), method, self.device)
+            corners = [layer.pixels[:32, :32] for layer in sources.whole.layers]
+            Sources(corners, task=sources.task).fuse(recipe)
         start = time.perf_counter()
-        fused = fuse_sources(sources, method, self.device)
+        fused = sources.fuse(recipe)
         seconds = time.perf_counter() - start
         suffix = ".png" if fused.dtype in (np.uint8, np.uint16) else ".tif"
         saved = self._save(f"fused/{_folder_name(label)}/{scene.name}{suffix}", fused)
@@ -216,7 +215,7 @@ class _Run:
 
     def _view(self, kind: str, scene: Scene, image: NDArray[Any], window: Window) -> str:
         """Save a copy that any browser shows as it was scored."""
-        shown = np.rint(unit_range(layer_of(image, kind).pixels, window) * 255).astype(np.uint8)
+        shown = np.rint(unit_range(whole_layer(image, kind).pixels, window) * 255).astype(np.uint8)
         return self._save(f"views/{kind}/{scene.name}.png", shown)
 
     def _save(self, relative: str, image: NDArray[Any]) -> str:

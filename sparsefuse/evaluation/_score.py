@@ -10,7 +10,8 @@ from sparsefuse.io._files import FilePath
 from sparsefuse.io._read import read_image
 from sparsefuse.metrics._table import measure, resolve
 from sparsefuse.pipeline._colour import luma
-from sparsefuse.pipeline._layers import layer_of
+from sparsefuse.pipeline._geometry import require_same_size
+from sparsefuse.pipeline._layers import has_alpha, whole_layer
 from sparsefuse.pipeline._range import (
     DataRange,
     Window,
@@ -19,7 +20,7 @@ from sparsefuse.pipeline._range import (
     is_picture,
     source_windows,
 )
-from sparsefuse.pipeline._sources import Sources, require_same_size
+from sparsefuse.pipeline._sources import Sources
 
 
 def score(
@@ -97,10 +98,11 @@ class Scorer:
             images, names=names, task=task, data_range=given, n_threads=n_threads
         )
         self.sources.align(align)
-        for image, name, window in zip(self.sources.images, self.sources.names, given, strict=True):
+        tile = self.sources.whole
+        for layer, name, window in zip(tile.layers, self.sources.names, given, strict=True):
             if window is None:
-                _require_unit_floats(image, name)
-        self.levels = [_levels(plane) for plane in self.sources.planes]
+                _require_unit_floats(layer.pixels, name)
+        self.levels = [_levels(plane) for plane in tile.planes]
         self.truth = None if truth is None else self._result_levels(truth, truth_name)
 
     @classmethod
@@ -134,10 +136,14 @@ class Scorer:
         return source_windows([image], [None], same_sensor=False)[0]
 
     def _result_levels(self, result: ArrayLike, name: str) -> NDArray[np.uint8]:
-        image, opacity, has_alpha = layer_of(result, name)
-        require_same_size(self.sources.images[0], self.sources.names[0], image, name)
-        if opacity is not None and not has_alpha:
-            seen = (layer.opacity for layer in self.sources.layers)
+        image, opacity = whole_layer(result, name)
+        require_same_size(
+            [self.sources.geometry.shape, image.shape],
+            [self.sources.names[self.sources.reference], name],
+            "score a result on its sources' grid",
+        )
+        if opacity is not None and not has_alpha(np.shape(result)):
+            seen = (layer.opacity for layer in self.sources.whole.layers)
             if any(each is None or each[opacity == 0].any() for each in seen):
                 raise ValueError(f"found NaN or infinity in {name}, where a source has data")
         return _levels(luma(image, self.result_window(image, name), self.sources.n_threads))

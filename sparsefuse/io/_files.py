@@ -1,8 +1,10 @@
 """Writing files whole or not at all."""
 
 import contextlib
+import errno
 import os
 import secrets
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
@@ -30,20 +32,47 @@ def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
 def replacing(path: FilePath) -> Iterator[IO[bytes]]:
     """Yield a new file that takes the place of `path` once the block has ended without error."""
     target = Path(path).resolve()
-    draft = target.with_name(f".{secrets.token_hex(8)}.partial")
+    draft = target.with_name(f".{_tag(target.name)}.{secrets.token_hex(6)}.partial")
     try:
-        with draft.open("x+b") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(f"cannot write {path}: {error.strerror or error}") from error
+        with writing(path):
+            with draft.open("x+b") as file:
+                if target.exists():
+                    draft.chmod(target.stat().st_mode)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def remove_drafts(folder: Path, names: Iterable[str]) -> None:
+    """Delete what a killed process left while it was `replacing` these files."""
+    tags = set(map(_tag, names))
+    for draft in folder.glob(".*.*.partial"):
+        if draft.name.split(".")[1] in tags:
+            draft.unlink(missing_ok=True)
+
+
+def _tag(name: str) -> str:
+    return f"{zlib.crc32(os.fsencode(name)):08x}"
+
+
+class DiskFullError(OSError):
+    """No later write would fare better."""
+
+
+@contextlib.contextmanager
+def writing(subject: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFullError(
+                f"cannot write {subject}: the disk is full; free some space, or write elsewhere"
+            ) from error
+        raise OSError(f"cannot write {subject}: {error.strerror or error}") from error
 
 
 @contextlib.contextmanager
@@ -51,7 +80,7 @@ def reading(path: FilePath) -> Iterator[None]:
     """Turn whatever a decoder raises on a bad file into one error that names the file."""
     try:
         yield
-    except MemoryError:
+    except (MemoryError, DiskFullError):
         raise
     except Exception as error:
         kind = type(error) if isinstance(error, FileNotFoundError | PermissionError) else ValueError

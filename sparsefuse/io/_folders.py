@@ -15,7 +15,18 @@ IMAGE_FORMATS = {
     ".gif": "GIF",
     **dict.fromkeys([".pnm", ".pgm", ".ppm"], "PPM"),
 }
+VIDEO_FORMATS = {
+    ".mp4": "mp4",
+    ".mov": "mov",
+    ".avi": "avi",
+    ".mkv": "matroska",
+    **dict.fromkeys([".m4v", ".webm", ".ts", ".mts", ".mpg", ".mpeg", ".wmv", ".flv"]),  # Read only
+}
 _READABLE = {*IMAGE_FORMATS, ".pbm", ".dcm"}
+
+
+def is_video(path: FilePath) -> bool:
+    return Path(path).suffix.lower() in VIDEO_FORMATS and not Path(path).is_dir()
 
 
 def is_nifti(path: FilePath) -> bool:

@@ -1,19 +1,21 @@
 """Decision maps as pictures to edit: the first source is black, and the last white."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsefuse._regions import whole
+from sparsefuse.io._rasters import LazyRaster, Raster
 from sparsefuse.io._read import read_image
 from sparsefuse.io._write import write_image
 
 
-def write_map(path: Path, indices: NDArray[Any], n_sources: int) -> None:
+def write_map(path: Path, indices: Raster, n_sources: int) -> None:
     dtype = np.uint8 if n_sources <= 256 else np.uint16
-    picture = np.rint(indices * (np.iinfo(dtype).max / (n_sources - 1))).astype(dtype)
-    if path.exists() and not np.array_equal(read_image(path), picture):
+    greys = np.rint(np.linspace(0, np.iinfo(dtype).max, n_sources)).astype(dtype)
+    picture = LazyRaster(indices.shape, greys.dtype, lambda region: greys[indices[region]])
+    if path.exists() and not np.array_equal(read_image(path), picture[whole(picture.shape)]):
         raise OSError(
             f"{path} holds another map, perhaps edited; fuse by it with --use-map, or delete it"
         )

@@ -1,19 +1,22 @@
 """Image files to pixels."""
 
 import io
+import itertools
 import logging
 import threading
 import warnings
+from collections.abc import Iterable
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
-from sparsefuse._names import MAX_PIXELS
+from sparsefuse._regions import Grid, whole
 from sparsefuse.io._files import FilePath, reading
 from sparsefuse.io._folders import is_medical
 from sparsefuse.io._picture import Metadata, Picture, require_within
+from sparsefuse.io._rasters import LazyRaster, Raster, Scratch
 
 _logger = logging.getLogger("sparsefuse")
 _pillow_limit = threading.Lock()
@@ -32,18 +35,22 @@ _KEPT_TAGS = (
 )
 
 
-def read_image(path: FilePath, *, max_pixels: int = MAX_PIXELS) -> NDArray[Any]:
+def read_image(path: FilePath, *, max_pixels: int | None = None) -> NDArray[Any]:
     """Read one image upright, at its own depth, as (H, W) or (H, W, 3) RGB.
 
-    If any of it is transparent, it has an alpha channel as well.
+    If any of it is transparent, it has an alpha channel as well. A file of more than `max_pixels`,
+    by default 300 million, is refused.
     """
     frames = read_picture(path, max_pixels).frames
     if len(frames) > 1:
         raise ValueError(f"{path} holds {len(frames)} images, where one is needed")
-    return frames[0]
+    return frames[0][whole(frames[0].shape)]
 
 
-def read_picture(path: FilePath, max_pixels: int = MAX_PIXELS) -> Picture:
+def read_picture(
+    path: FilePath, max_pixels: int | None = None, scratch: Scratch | None = None
+) -> Picture:
+    """With `scratch`, frames that do not fit in its memory stay in their file, or go to its own."""
     if is_medical(path):
         from sparsefuse.io._volumes import read_slice
 
@@ -55,19 +62,26 @@ def read_picture(path: FilePath, max_pixels: int = MAX_PIXELS) -> Picture:
         if header.startswith(_TIFF_SIGNATURES):
             from sparsefuse.io._tiff import read_tiff
 
-            frames, exif, info = read_tiff(file, max_pixels)
+            frames, exif, info = read_tiff(path, file, max_pixels, scratch)
         else:
             frames, exif, info = _read_with_pillow(file, header, max_pixels)
         orientation, dpi = exif.get(_TAG.Orientation, 1), info.get("dpi")
         if dpi and orientation in (5, 6, 7, 8):
             dpi = dpi[::-1]
-        frames = [np.ascontiguousarray(_upright(_tidy(each), orientation)) for each in frames]
-        return Picture(frames, Metadata(info.get("icc_profile"), _descriptive(exif), dpi))
+
+        def finished(frame: Raster) -> Raster:
+            if not isinstance(frame, np.ndarray):
+                return frame
+            pixels = np.ascontiguousarray(_upright(np.asarray(tidy(frame)), orientation))
+            return scratch.keep(pixels) if scratch else pixels
+
+        metadata = Metadata(info.get("icc_profile"), _descriptive(exif), dpi)
+        return Picture(list(map(finished, frames)), metadata)
 
 
 def _read_with_pillow(
-    file: IO[bytes], header: bytes, max_pixels: int
-) -> tuple[list[NDArray[Any]], Image.Exif, dict[Any, Any]]:
+    file: IO[bytes], header: bytes, max_pixels: int | None
+) -> tuple[Iterable[Raster], Image.Exif, dict[Any, Any]]:
     with _pillow_limit:  # Ours replaces it, but it is global.
         theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
         try:
@@ -84,17 +98,13 @@ def _read_with_pillow(
         import imagecodecs
 
         file.seek(0)
-        frames = [imagecodecs.png_decode(file.read())]
         exif = Image.Exif()
         exif.load(image.info.get("exif", b""))
-        return frames, exif, image.info
+        return [imagecodecs.png_decode(file.read())], exif, image.info
     if image.format == "PPM" and (deep := _deep_pnm(image, file)) is not None:
         return [deep], Image.Exif(), {}
-    frames = [
-        pillow_pixels(frame)
-        for frame, _ in zip(ImageSequence.Iterator(image), range(n_frames), strict=False)
-    ]
-    return frames, image.getexif(), image.info
+    frames = itertools.islice(ImageSequence.Iterator(image), n_frames)
+    return map(pillow_pixels, frames), image.getexif(), image.info
 
 
 def _deep_pnm(image: Any, file: IO[bytes]) -> NDArray[np.uint16] | None:
@@ -129,13 +139,18 @@ def pillow_pixels(image: Image.Image) -> NDArray[Any]:
     return np.asarray(image if image.mode == mode else image.convert(mode)).copy()
 
 
-def _tidy(pixels: NDArray[Any]) -> NDArray[Any]:
+def tidy(image: Raster) -> Raster:
     """Drop an alpha channel that hides nothing."""
-    if pixels.ndim == 2 or pixels.shape[2] == 3:
-        return pixels
-    if pixels[..., -1].min() < (np.iinfo(pixels.dtype).max if pixels.dtype.kind in "iu" else 1):
-        return pixels
-    return pixels[..., 0] if pixels.shape[2] == 2 else pixels[..., :3]
+    if image.shape[2:] not in ((2,), (4,)):
+        return image
+    opaque = np.iinfo(image.dtype).max if image.dtype.kind in "iu" else 1
+    blocks = Grid.regular(image.shape, (2048, 2048)).regions()
+    if any(image[block][..., -1].min() < opaque for block in blocks):
+        return image
+    kept, rest = (0, ()) if image.shape[2] == 2 else (slice(3), (3,))
+    if isinstance(image, np.ndarray):
+        return image[..., kept]
+    return LazyRaster(image.shape[:2] + rest, image.dtype, lambda region: image[region][..., kept])
 
 
 def _upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:

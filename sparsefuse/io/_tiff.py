@@ -1,146 +1,136 @@
-"""TIFF files, in all their layouts."""
+"""Reading TIFF files in all their layouts, the largest a region at a time."""
 
+import functools
 import logging
+import math
+import os
+from collections.abc import Callable, Iterable
 from typing import IO, Any
 
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
-from tifffile import PHOTOMETRIC
 
-from sparsefuse.io._picture import Metadata, require_within
+from sparsefuse._progress import track
+from sparsefuse._regions import Grid, Region
+from sparsefuse.io._files import FilePath, reading
+from sparsefuse.io._picture import LARGE_PIXELS, MAX_PIXELS, MAX_PIXELS_IN_PIECES, require_within
+from sparsefuse.io._rasters import LazyRaster, Raster, Scratch, patchwork, read_part
+from sparsefuse.io._tiff_colours import ColourModel
 
 _logger = logging.getLogger("sparsefuse")
 _TAG = ExifTags.Base
 
 
 def read_tiff(
-    file: IO[bytes], max_pixels: int
-) -> tuple[list[NDArray[Any]], Image.Exif, dict[str, Any]]:
+    path: FilePath, file: IO[bytes], max_pixels: int | None, scratch: Scratch | None
+) -> tuple[Iterable[Raster], Image.Exif, dict[str, Any]]:
     """Return the pages as large as the first, the EXIF data, and the profile and resolution."""
-    with tifffile.TiffFile(file) as tiff:
-        stored: Any = tiff.pages
-        everything = [page for page in stored if not (page.is_reduced or page.is_mask)]
-        if not everything:
-            raise ValueError("it is truncated, or holds no image")
-        first = everything[0]
-        pages = [page for page in everything if page.shape == first.shape]
-        if len(pages) < len(everything):
-            _logger.warning(
-                "Leaving out %d TIFF pages of other sizes.", len(everything) - len(pages)
+    tiff: Any = tifffile.TiffFile(file)
+    everything = [page for page in tiff.pages if not (page.is_reduced or page.is_mask)]
+    if not everything:
+        raise ValueError("it is truncated, or holds no image")
+    first = everything[0]
+    pages = [page for page in everything if page.shape == first.shape]
+    if len(pages) < len(everything):
+        _logger.warning("Leaving out %d TIFF pages of other sizes.", len(everything) - len(pages))
+    series = tiff.series[0]
+    if "C" in series.axes and set(series.axes) & set("ZT"):
+        raise ValueError(f"it is a hyperstack ({series.axes}); save one channel's stack on its own")
+    # Past 4 GB, ImageJ describes only the first page, and the others' pixels follow it.
+    n_following = series.size // first.size if series.is_truncated else 1
+    n_pixels = len(pages) * n_following * _n_pixels(first)
+    require_within(n_pixels, max_pixels, MAX_PIXELS_IN_PIECES if scratch else MAX_PIXELS)
+
+    exif, info = Image.Exif(), {"icc_profile": first.iccprofile}
+    if first.resolutionunit != tifffile.RESUNIT.NONE and "XResolution" in first.tags:
+        info["dpi"] = first.get_resolution(tifffile.RESUNIT.INCH)
+    file.seek(0)
+    if not tiff.is_bigtiff:
+        exif.load_from_fp(file)
+    exif[_TAG.Orientation] = orientation = int(first.tags.valueof("Orientation", 1))
+    exif.pop(_TAG.ImageDescription, None)  # Programs keep their layout of pages in it.
+
+    def frame(page: Any, skipped: int) -> Raster:
+        model, is_plain = ColourModel.of(page), page.is_final and page.axes in ("YX", "YXS")
+        if scratch and orientation == 1 and page.nbytes > scratch.room:
+            if is_plain:
+                return _converted(_in_place(path, page, skipped), model)
+            if _n_pixels(page) > LARGE_PIXELS:
+                require_within(math.prod(page.chunks) // 4, max_pixels)
+                stored = _by_segments(path, page)
+                return _converted(
+                    stored if page.is_tiled else _unpacked(stored, page, scratch), model
+                )
+        require_within(_n_pixels(page), max_pixels)
+        if skipped:
+            return model.convert(_in_place(path, page, skipped)[:, :])
+        return model.convert(
+            np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
+        )
+
+    return (frame(page, each) for page in pages for each in range(n_following)), exif, info
+
+
+def _n_pixels(page: Any) -> int:
+    return max(page.size // 4, page.imagewidth * page.imagelength)
+
+
+def _converted(stored: Raster, model: ColourModel) -> Raster:
+    corner = model.convert(stored[0:1, 0:1])
+    shape = stored.shape[:2] + corner.shape[2:]
+    return LazyRaster(shape, corner.dtype, lambda region: model.convert(stored[region]))
+
+
+def _from_file(path: FilePath, end: int, read: Callable[..., Any]) -> Callable[[Any], Any]:
+    """Open the file for each `read`, as a stack may have more files than may be open at once."""
+    if end > os.path.getsize(path):
+        raise ValueError("it is truncated")
+
+    def opened(index: Any) -> Any:
+        with reading(path), open(path, "rb") as file:
+            return read(file, index)
+
+    return opened
+
+
+def _in_place(path: FilePath, page: Any, skipped: int) -> Raster:
+    """Uncompressed pixels, which lie `skipped` frames after the page's own."""
+    offset, shape = page.dataoffsets[0] + skipped * page.nbytes, page.shape
+    dtype = page.dtype.newbyteorder(page.parent.byteorder)
+
+    def read(file: IO[bytes], region: Region) -> NDArray[Any]:
+        return read_part(file, offset, shape, dtype, region)
+
+    return LazyRaster(shape, page.dtype, _from_file(path, offset + page.nbytes, read))
+
+
+def _by_segments(path: FilePath, page: Any) -> Raster:
+    """Decode only the tiles or strips that a region touches."""
+    n_planes, _, height, width, n_samples = page.shaped
+    segment = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, width)
+    offsets, sizes = page.dataoffsets, page.databytecounts
+    decode = functools.partial(page.decode, jpegtables=page.jpegtables, jpegheader=page.jpegheader)
+
+    def read(file: IO[bytes], number: int) -> NDArray[Any]:
+        planes = []
+        for index in range(number, len(offsets), len(offsets) // n_planes):
+            file.seek(offsets[index])
+            values, _, shape = decode(file.read(sizes[index]) or None, index)
+            planes.append(
+                (np.full(shape, page.nodata, page.dtype) if values is None else values)[0]
             )
-        require_within(
-            len(pages) * max(first.size // 4, first.imagewidth * first.imagelength), max_pixels
-        )
-        if "C" in (axes := tiff.series[0].axes) and set(axes) & set("ZT"):
-            raise ValueError(f"it is a hyperstack ({axes}); save one channel's stack on its own")
-        frames = [_pixels(page) for page in pages]
-        exif, info = Image.Exif(), {"icc_profile": first.iccprofile}
-        if first.resolutionunit != tifffile.RESUNIT.NONE and "XResolution" in first.tags:
-            info["dpi"] = first.get_resolution(tifffile.RESUNIT.INCH)
-        file.seek(0)
-        if not tiff.is_bigtiff:
-            exif.load_from_fp(file)
-        exif[_TAG.Orientation] = int(first.tags.valueof("Orientation", 1))
-        exif.pop(_TAG.ImageDescription, None)  # Programs keep their layout of pages in it.
-        return frames, exif, info
+        return np.concatenate(planes, axis=2) if n_planes > 1 else planes[0]
+
+    piece = _from_file(path, int(np.add(offsets, sizes).max()), read)
+    shape = height, width, n_planes * n_samples
+    return patchwork(Grid.regular(shape, segment), piece, shape, page.dtype)
 
 
-def _pixels(page: Any) -> NDArray[Any]:
-    pixels = np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
-    kind = page.photometric
-    if kind == PHOTOMETRIC.PALETTE:
-        palette = page.colormap.T
-        # Some programs write 8-bit entries, against the specification.
-        palette = (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)
-        return (palette if np.ptp(palette, axis=1).any() else palette[:, 0])[
-            pixels.astype(np.uint16)
-        ]
-    is_ycbcr_jpeg = kind == PHOTOMETRIC.YCBCR and page.compression in (6, 7)  # Decoded to RGB
-    n_colours = {PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.SEPARATED: 4}
-    if kind not in n_colours and kind != PHOTOMETRIC.RGB and not is_ycbcr_jpeg:
-        raise ValueError(
-            f"its colour model, {getattr(kind, 'name', kind)}, is not supported; save it as RGB"
-        )
-    white = (
-        2**page.bitspersample - 1
-        if pixels.dtype.kind in "bu"
-        else -1
-        if pixels.dtype.kind == "i"
-        else 1
-    )
-    if page.bitspersample < 8:
-        pixels, white = np.rint(pixels * (255 / white)).astype(np.uint8), 255
-
-    channels, count = np.atleast_3d(pixels), n_colours.get(kind, 3)
-    extras = list(page.extrasamples)
-    if channels.shape[2] == 3 and count == 1 and not any(extras):
-        return pixels  # RGB that its writer did not label
-    colours = channels[..., :count]
-    alpha = (
-        channels[..., count : count + 1]
-        if channels.shape[2] > count and (not extras or extras[0])
-        else None
-    )
-    if alpha is not None and extras[:1] == [tifffile.EXTRASAMPLE.ASSOCALPHA]:
-        colours = _like(colours * (white / np.where(alpha > 0, alpha, white)), pixels, white)
-    if kind == PHOTOMETRIC.MINISWHITE:
-        colours = white - colours
-    elif kind == PHOTOMETRIC.SEPARATED:
-        colours = _like((white - colours[..., :3]) * (1 - colours[..., 3:] / white), pixels, white)
-    if alpha is None and "GDAL_NODATA" in page.tags:
-        has_data = (channels[..., :count] != page.nodata).any(axis=2, keepdims=True)
-        if pixels.dtype.kind == "f":
-            colours = np.where(has_data, colours, np.nan)
-        else:
-            alpha = has_data * pixels.dtype.type(np.iinfo(pixels.dtype).max)
-    if alpha is not None:
-        return np.concatenate([colours, alpha], axis=2)
-    return colours[..., 0] if colours.shape[2] == 1 else colours
-
-
-def _like(values: NDArray[Any], pixels: NDArray[Any], white: int) -> NDArray[Any]:
-    return (values if pixels.dtype.kind == "f" else np.rint(values).clip(0, white)).astype(
-        pixels.dtype
-    )
-
-
-def write_tiff(file: IO[bytes], pixels: NDArray[Any], metadata: Metadata) -> None:
-    height, width, n_channels = np.atleast_3d(pixels).shape
-    photometric = PHOTOMETRIC.RGB if n_channels > 2 else PHOTOMETRIC.MINISBLACK
-    extras = [tifffile.EXTRASAMPLE.UNASSALPHA] * (n_channels in (2, 4))
-    if not metadata.exif or pixels.nbytes > 2**31:
-        tifffile.imwrite(
-            file,
-            pixels,
-            photometric=photometric,
-            extrasamples=extras,
-            metadata=None,
-            iccprofile=metadata.icc_profile,
-            resolution=metadata.dpi,
-        )
-        return
-    # tifffile cannot write EXIF, nor Pillow 16-bit colour; but an EXIF block is itself a TIFF.
-    tags = Image.Exif()
-    tags.load(metadata.exif)
-    layout: dict[int, Any] = {
-        _TAG.ImageWidth: width,
-        _TAG.ImageLength: height,
-        _TAG.BitsPerSample: (8 * pixels.itemsize,) * n_channels,
-        _TAG.SampleFormat: ("uif".index(pixels.dtype.kind) + 1,) * n_channels,
-        _TAG.SamplesPerPixel: n_channels,
-        _TAG.ExtraSamples: tuple(map(int, extras)),
-        _TAG.Compression: 1,
-        _TAG.PhotometricInterpretation: int(photometric),
-        _TAG.RowsPerStrip: height,
-        _TAG.StripOffsets: (0,),  # Pillow counts from the end of the tags.
-        _TAG.StripByteCounts: pixels.nbytes,
-        _TAG.InterColorProfile: metadata.icc_profile,
-    }
-    if metadata.dpi:
-        layout[_TAG.XResolution], layout[_TAG.YResolution] = metadata.dpi
-        layout[_TAG.ResolutionUnit] = int(tifffile.RESUNIT.INCH)
-    tags.update({tag: value for tag, value in layout.items() if value})
-    file.write(tags.tobytes().removeprefix(b"Exif\0\0"))
-    file.write(np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(tags.endian)).data)  # type: ignore[arg-type]
+def _unpacked(strips: Raster, page: Any, scratch: Scratch) -> Raster:
+    """Decode strips once: each is as wide as the image, so every region would repeat the work."""
+    n_rows = page.rowsperstrip * max(2**22 // math.prod(page.chunks), 1)
+    grid = Grid.regular(strips.shape, (n_rows, strips.shape[1]))
+    bands = [scratch.keep(strips[band]) for band in track(grid.regions(), "Unpacking")]
+    return patchwork(grid, bands.__getitem__, strips.shape, strips.dtype)

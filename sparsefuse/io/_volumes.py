@@ -34,7 +34,7 @@ class Volume(NamedTuple):
     seconds_per_frame: float = 1.0
 
 
-def read_volume(path: FilePath, max_pixels: int) -> Volume:
+def read_volume(path: FilePath, max_pixels: int | None) -> Volume:
     """Read a NIfTI file, a DICOM file, or a folder with one DICOM series."""
     warnings.filterwarnings("ignore", module="pydicom")  # They may quote identifiers.
     with reading(path):
@@ -49,7 +49,7 @@ def read_volume(path: FilePath, max_pixels: int) -> Volume:
         return _read_dicom(files, max_pixels)
 
 
-def read_slice(path: FilePath, max_pixels: int) -> NDArray[Any]:
+def read_slice(path: FilePath, max_pixels: int | None) -> NDArray[Any]:
     voxels = read_volume(path, max_pixels).voxels
     if voxels.shape[:2] != (1, 1):
         raise ValueError(f"{path} is a volume, which only `fuse -o FILE.nii.gz` takes")
@@ -71,7 +71,7 @@ def write_nifti(path: FilePath, voxels: NDArray[Any], like: Volume) -> None:
         )
 
 
-def _read_nifti(path: FilePath, max_pixels: int) -> Volume:
+def _read_nifti(path: FilePath, max_pixels: int | None) -> Volume:
     image: Any = nibabel.load(path)
     require_within(math.prod(image.shape), max_pixels)
     if math.prod(image.shape[4:]) > 1:
@@ -88,7 +88,7 @@ def _read_nifti(path: FilePath, max_pixels: int) -> Volume:
     return Volume(voxels, np.diag([millimetres] * 3 + [1]) @ image.affine, code, float(seconds))
 
 
-def _read_dicom(files: list[Path], max_pixels: int) -> Volume:
+def _read_dicom(files: list[Path], max_pixels: int | None) -> Volume:
     datasets = [
         each for file in files if "Rows" in (each := pydicom.dcmread(file, defer_size="64 KB"))
     ]

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from sparsefuse._errors import OptionError
+from sparsefuse._regions import whole
 from sparsefuse.io._files import FilePath, replacing
 from sparsefuse.io._folders import IMAGE_FORMATS
-from sparsefuse.io._picture import Metadata
+from sparsefuse.io._picture import MAX_PIXELS, Metadata
+from sparsefuse.io._rasters import Raster
 
 _PILLOW_OPTIONS: dict[str, dict[str, Any]] = {
     "PNG": {"compress_level": 2},
@@ -20,6 +22,7 @@ _PILLOW_OPTIONS: dict[str, dict[str, Any]] = {
     "WEBP": {"lossless": True, "method": 1, "exact": True},
 }
 _PNG_HEADER_BYTES = 33
+_MAX_SIDES = {"JPEG": 65_500, "WEBP": 16_383, "GIF": 65_535}
 _NONE = Metadata()
 
 
@@ -37,22 +40,33 @@ def storable_dtype(path: FilePath, dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.uint16 if name in ("PNG", "PPM") and dtype.itemsize > 1 else np.uint8)
 
 
-def write_image(path: FilePath, pixels: NDArray[Any], metadata: Metadata = _NONE) -> None:
+def require_storable(path: FilePath, shape: tuple[int, ...], max_pixels: int | None) -> None:
+    """Refuse, before any work, a size that only TIFF can take: others are encoded in one piece."""
+    name = image_format(path)
+    is_too_long = max(shape) > _MAX_SIDES.get(name, 2**31)
+    if name != "TIFF" and (is_too_long or shape[0] * shape[1] > (max_pixels or MAX_PIXELS)):
+        raise OptionError(f"{shape[1]}x{shape[0]} is too large for {name}; name a .tif output")
+
+
+def write_image(path: FilePath, image: Raster, metadata: Metadata = _NONE) -> None:
     """Write pixels of a `storable_dtype`, whole or not at all, with any metadata that fits."""
-    name, n_channels = image_format(path), np.atleast_3d(pixels).shape[2]
-    if n_channels in (2, 4) and name not in ("PNG", "TIFF", "WEBP"):
-        logging.getLogger("sparsefuse").info("Dropping transparency, which PNG and TIFF can hold.")
-        pixels = pixels[..., 0] if n_channels == 2 else pixels[..., :3]
+    name, n_channels = image_format(path), (*image.shape, 1)[2]
     space = b"RGB " if n_channels > 2 or name == "WEBP" else b"GRAY"
     if metadata.icc_profile and metadata.icc_profile[16:20] != space:
         metadata = metadata._replace(icc_profile=None)
+    if name == "TIFF":
+        from sparsefuse.io._tiff_writing import write_tiff
+
+        with replacing(path) as file:
+            write_tiff(file, image, metadata)
+        return
+    pixels = image[whole(image.shape)]
+    if n_channels in (2, 4) and name not in ("PNG", "WEBP"):
+        logging.getLogger("sparsefuse").info("Dropping transparency, which PNG and TIFF can hold.")
+        pixels = pixels[..., 0] if n_channels == 2 else pixels[..., :3]
     options = _PILLOW_OPTIONS.get(name, {}) | {key: x for key, x in metadata._asdict().items() if x}
     with replacing(path) as file:
-        if name == "TIFF":
-            from sparsefuse.io._tiff import write_tiff
-
-            write_tiff(file, pixels, metadata)
-        elif pixels.dtype == np.uint8:
+        if pixels.dtype == np.uint8:
             Image.fromarray(pixels).save(file, name, **options)
         elif name == "PNG":
             file.write(_deep_png(pixels, options))

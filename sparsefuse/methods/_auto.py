@@ -1,6 +1,7 @@
 """The default method. docs/auto.md describes it, and the choice of its constants."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -9,13 +10,15 @@ import numpy as np
 from sparsefuse import _checks
 from sparsefuse._errors import OptionError
 from sparsefuse._progress import track
+from sparsefuse.methods import _blending as blending
+from sparsefuse.methods import _focus as focus
 from sparsefuse.methods import _structure as structure
-from sparsefuse.methods._base import Fusion, Job, Method, Plane, option
-from sparsefuse.methods._blending import SETTINGS, blend_pyramids
-from sparsefuse.methods._focus import focus_weights
+from sparsefuse.methods._base import Fusion, Job, Method, Plane, Tiling, option
+from sparsefuse.methods._blending import SETTINGS
 
 # Clean photographs measure up to 3 levels of noise, so decisions ignore that much.
 _QUIET, _NOISY = 3.5 / 255, 5.5 / 255
+_VIEW_STRIDE = 4
 
 
 def _indices(value: Any, name: str) -> Any:
@@ -34,31 +37,80 @@ class Auto(Method):
         True, _checks.boolean, "false drops the sparse stage, to measure its worth"
     )
     noise_levels: Sequence[float] = ()
+    colour_noise_levels: Sequence[Sequence[float]] = ()
 
-    def fit(self, planes: Sequence[Plane], job: Job) -> Self:
-        if self.noise_levels:
-            return self
-        levels = [
-            structure.noise_level(each) if self.sparse or self.denoise else 0.0 for each in planes
-        ]
-        return dataclasses.replace(self, noise_levels=levels)
+    def tiling(self, job: Job) -> Tiling:
+        if self.decision_map is not None:
+            inner = Tiling(0)
+        elif job.task == "focus":
+            inner = focus.tiling(job.shape)
+        else:
+            inner = blending.tiling(SETTINGS[job.task])
+        # Views come first, so their reach adds to all that is made of them.
+        coarse = inner.coarse and inner.coarse._replace(
+            reducing_halo=inner.coarse.reducing_halo + structure.HALO
+        )
+        return Tiling(inner.halo + structure.HALO, math.lcm(inner.step, _VIEW_STRIDE), coarse)
+
+    @property
+    def needs_sample(self) -> bool:
+        return not self.noise_levels
+
+    def fit(self, samples: Sequence[Plane], colours: Sequence[Plane | None], job: Job) -> Self:
+        is_wanted = self.sparse or self.denoise
+        return dataclasses.replace(
+            self,
+            noise_levels=[structure.noise_level(each) if is_wanted else 0.0 for each in samples],
+            colour_noise_levels=[
+                [] if rgb is None else list(map(structure.noise_level, _differences(rgb)))
+                for rgb in colours
+            ],
+        )
 
     def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
-        views = [
-            self._view(*each, job)
-            for each in zip(track(planes, "Coding"), self.noise_levels, strict=True)
-        ]
-        if self.denoise:
-            planes = views
         if self.decision_map is not None:
-            weights = _chosen(self.decision_map, planes)
-        elif job.task == "focus":
-            weights = focus_weights(views, job.n_threads)
+            weights = _chosen(self.decision_map, len(planes), job)
+        elif job.task != "focus":
+            views = self._views(planes, job)
+            planes, settings = views if self.denoise else planes, SETTINGS[job.task]
+            return Fusion(blending.blend(planes, views, settings, self.sparse, job))
+        elif job.coarse is not None:
+            weights = focus.enlarged(job.coarse, planes[0].shape, job.n_threads)
         else:
-            return Fusion(
-                blend_pyramids(planes, views, SETTINGS[job.task], self.sparse, job.n_threads)
-            )
-        return _mixed(planes, weights)
+            views = self._views(planes, job)
+            small = focus.weights(focus.sharpness(views, job), job.n_threads)
+            weights = focus.enlarged(small, planes[0].shape, job.n_threads)
+            return _mixed(views if self.denoise else planes, weights)
+        return _mixed(self._views(planes, job) if self.denoise else planes, weights)
+
+    def reduce(self, planes: Sequence[Plane], job: Job) -> Plane:
+        views = self._views(planes, job)
+        if job.task == "focus":
+            return focus.sharpness(views, job)
+        return blending.reduced(views if self.denoise else planes, views)
+
+    def fuse_reduced(self, reduced: Plane, job: Job) -> Plane:
+        if job.task == "focus":
+            return focus.weights(reduced, job.n_threads)
+        return blending.blend_reduced(reduced, SETTINGS[job.task], job.n_threads)[np.newaxis]
+
+    @property
+    def cleans_colours(self) -> bool:
+        return self.denoise
+
+    def clean_colours(self, rgb: Plane, source: int, job: Job) -> Plane:
+        """Return an image with the same differences between channels, less their noise."""
+        result = np.full(rgb.shape, 0.5, np.float32)
+        for channel, halved, noise in zip(
+            (0, 2), _differences(rgb), self.colour_noise_levels[source], strict=True
+        ):
+            clean = structure.denoised(halved, noise, _VIEW_STRIDE, job.n_threads)
+            result[..., channel] = 2 * clean - 0.5
+        return result - result.min(axis=2, keepdims=True)
+
+    def _views(self, planes: Sequence[Plane], job: Job) -> list[Plane]:
+        pairs = zip(track(planes, "Coding"), self.noise_levels, strict=True)
+        return [self._view(plane, noise, job) for plane, noise in pairs]
 
     def _view(self, plane: Plane, noise: float, job: Job) -> Plane:
         """Return the plane as decisions should see it: without noise to follow."""
@@ -67,17 +119,23 @@ class Auto(Method):
         if noise <= _QUIET:
             return plane
         share = min((noise - _QUIET) / (_NOISY - _QUIET), 1)
-        return plane + share * (structure.denoised(plane, noise, 4, job.n_threads) - plane)
+        clean = structure.denoised(plane, noise, _VIEW_STRIDE, job.n_threads)
+        return plane + share * (clean - plane)
 
 
-def _chosen(indices: Any, planes: Sequence[Plane]) -> Plane:
-    if indices.shape != planes[0].shape:
+def _differences(rgb: Plane) -> list[Any]:
+    """Return red less green, and blue less green, halved onto the scale 0 to 1."""
+    return [(rgb[..., channel] - rgb[..., 1]) / 2 + 0.5 for channel in (0, 2)]
+
+
+def _chosen(indices: Any, n_sources: int, job: Job) -> Plane:
+    if indices.shape != job.shape:
         raise ValueError(
-            f"decision_map must have the sources' shape, {planes[0].shape}, not {indices.shape}"
+            f"decision_map must have the sources' shape, {job.shape}, not {indices.shape}"
         )
-    weights = np.array([indices == source for source in range(len(planes))], np.float32)
+    weights = np.array([indices[job.region] == source for source in range(n_sources)], np.float32)
     if not weights.any(axis=0).all():
-        raise OptionError(f"decision_map must hold whole numbers from 0 to {len(planes) - 1}")
+        raise OptionError(f"decision_map must hold whole numbers from 0 to {n_sources - 1}")
     return weights
 
 
@@ -86,14 +144,3 @@ def _mixed(planes: Sequence[Plane], weights: Plane) -> Fusion:
     for plane, weight in zip(planes[1:], weights[1:], strict=True):
         fused += plane * weight
     return Fusion(fused, weights)
-
-
-def denoised_colours(rgb: Plane, n_threads: int) -> Plane:
-    """Return an image with the same differences between channels as `rgb`, less their noise."""
-    result = np.full(rgb.shape, 0.5, np.float32)
-    for channel in 0, 2:
-        halved: Any = (rgb[..., channel] - rgb[..., 1]) / 2 + 0.5
-        result[..., channel] = (
-            2 * structure.denoised(halved, structure.noise_level(halved), 4, n_threads) - 0.5
-        )
-    return result - result.min(axis=2, keepdims=True)

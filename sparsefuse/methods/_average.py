@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sparsefuse.methods._base import Fusion, Job, Method, Plane
+from sparsefuse.methods._base import Fusion, Job, Method, Plane, Tiling
 from sparsefuse.methods._rules import mean
 
 
@@ -13,3 +13,6 @@ class Average(Method):
 
     def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
         return Fusion(mean(planes))
+
+    def tiling(self, job: Job) -> Tiling:
+        return Tiling(0)

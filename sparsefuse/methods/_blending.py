@@ -1,5 +1,6 @@
 """Fusing across modalities in a Laplacian pyramid, with soft weights."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,13 +9,14 @@ from numpy.typing import NDArray
 
 from sparsefuse._jit import kernel
 from sparsefuse._threads import map_blocks
-from sparsefuse.methods._base import Plane
+from sparsefuse.methods._base import CoarseLevel, Job, Plane, Tiling
 from sparsefuse.methods._structure import activities
 from sparsefuse.transforms._filters import smooth
 from sparsefuse.transforms._pyramid import even_sided, expand, reduce
 
 _FLOOR = np.float32(1e-8)
 _SPARSE_SHARE = 0.6  # Of the finest level's saliency
+_N_FINE_LEVELS = 3  # In tiles; the rest reach too far for a halo.
 
 
 class Level(NamedTuple):
@@ -32,6 +34,13 @@ class Settings(NamedTuple):
     """Of the base; the rest is the mean."""
     stride: int
     """Between coded patches."""
+
+
+class _Analysis(NamedTuple):
+    bands: list[Plane]
+    """From the finest, to the base."""
+    scores: list[Plane]
+    """The logarithm of each band's saliency."""
 
 
 _FINEST = Level(7.5, 0.75)
@@ -55,45 +64,75 @@ SETTINGS = {
 }
 
 
-def blend_pyramids(
-    planes: Sequence[Plane],
-    views: Sequence[Plane],
-    settings: Settings,
-    sparse: bool,
-    n_threads: int,
+def tiling(settings: Settings) -> Tiling:
+    def reach(n_levels: int) -> int:
+        """Down to the last band, across its smoothing, and up again."""
+        return 9 * 2 ** (n_levels - 1) - 4
+
+    scale, n_levels = 2**_N_FINE_LEVELS, len(settings.levels)
+    coarse = CoarseLevel(scale, 2 * scale, scale * reach(n_levels - _N_FINE_LEVELS), 2**n_levels)
+    return Tiling(reach(_N_FINE_LEVELS), math.lcm(scale, settings.stride), coarse)
+
+
+def blend(
+    planes: Sequence[Plane], views: Sequence[Plane], settings: Settings, sparse: bool, job: Job
 ) -> Plane:
     """Weigh the bands of `planes` by the saliency of `views`, which are the same without noise."""
-    codes = activities(list(views), settings.stride, n_threads) if sparse else None
+    codes = activities(list(views), settings.stride, job.n_threads) if sparse else None
+    levels = settings.levels if job.coarse is None else settings.levels[:_N_FINE_LEVELS]
 
-    def analyse(source: int) -> tuple[list[Plane], list[Plane]]:
-        bands = _pyramid(planes[source], len(settings.levels))
-        seen = (
-            bands
-            if views[source] is planes[source]
-            else _pyramid(views[source], len(settings.levels))
-        )
-        scores = _log_saliencies(views[source], seen, settings.levels)
+    def analyse(source: int) -> _Analysis:
+        view = views[source]
+        analysis = _analysed(planes[source], view, _gradients(view), levels)
         if codes is not None:
-            scores[0] *= 1 - _SPARSE_SHARE
-            scores[0] += _SPARSE_SHARE * np.log(codes[source] + _FLOOR)
-        return bands, scores
+            analysis.scores[0] *= 1 - _SPARSE_SHARE
+            analysis.scores[0] += _SPARSE_SHARE * np.log(codes[source] + _FLOOR)
+        return analysis
 
-    bands, scores = zip(*map_blocks(analyse, range(len(planes)), n_threads), strict=True)
-    bases = np.array([each[-1] for each in bands])
-    fused = bases.mean(axis=0) + settings.brightest_share * (bases.max(axis=0) - bases.mean(axis=0))
-    for index, level in reversed(list(enumerate(settings.levels))):
+    analyses = list(map_blocks(analyse, range(len(planes)), job.n_threads))
+    base = _base(analyses, settings) if job.coarse is None else job.coarse[0]
+    fused = _collapsed(base, analyses, levels)
+    # Halos are overshoot. Little is allowed beyond the sources, and none on a black background.
+    darkest, brightest = np.min(planes, axis=0), np.max(planes, axis=0)
+    return np.clip(fused, darkest - 0.125, brightest + np.minimum(2 * np.abs(brightest), 0.25))
+
+
+def reduced(planes: Sequence[Plane], views: Sequence[Plane]) -> Plane:
+    """Return each source's plane, view and gradients, as they are past the fine levels."""
+
+    def shrink(plane: Plane) -> Plane:
+        for _ in range(_N_FINE_LEVELS):
+            plane = reduce(even_sided(plane), 1)
+        return plane
+
+    sources = zip(planes, views, map(_gradients, views), strict=True)
+    return np.array([list(map(shrink, each)) for each in sources])
+
+
+def blend_reduced(sources: Plane, settings: Settings, n_threads: int) -> Plane:
+    levels = settings.levels[_N_FINE_LEVELS:]
+    analyses = list(map_blocks(lambda x: _analysed(x[0], x[1], x[2], levels), sources, n_threads))
+    return _collapsed(_base(analyses, settings), analyses, levels)
+
+
+def _base(analyses: Sequence[_Analysis], settings: Settings) -> Plane:
+    bases = np.array([each.bands[-1] for each in analyses])
+    return bases.mean(axis=0) + settings.brightest_share * (bases.max(axis=0) - bases.mean(axis=0))
+
+
+def _collapsed(fused: Plane, analyses: Sequence[_Analysis], levels: Sequence[Level]) -> Plane:
+    bands, scores = zip(*analyses, strict=True)
+    for index, level in reversed(list(enumerate(levels))):
         weights = np.array([each[index] for each in scores])
         weights -= weights.max(axis=0)
         weights *= level.hardness
         np.exp(np.maximum(weights, -30, out=weights), out=weights)
         weights *= level.contrast / weights.sum(axis=0)
-        weights += (1 - level.contrast) / len(planes)
+        weights += (1 - level.contrast) / len(analyses)
         fused = expand(fused, 1)[: weights.shape[1], : weights.shape[2]]
         for each, weight in zip(bands, weights, strict=True):
             fused += each[index] * weight
-    # Halos are overshoot. Little is allowed beyond the sources, and none on a black background.
-    darkest, brightest = np.min(planes, axis=0), np.max(planes, axis=0)
-    return np.clip(fused, darkest - 0.125, brightest + np.minimum(2 * np.abs(brightest), 0.25))
+    return fused
 
 
 def _pyramid(plane: Plane, n_levels: int) -> list[Plane]:
@@ -105,14 +144,20 @@ def _pyramid(plane: Plane, n_levels: int) -> list[Plane]:
     return [*bands, plane]
 
 
-def _log_saliencies(plane: Plane, bands: list[Plane], levels: Sequence[Level]) -> list[Plane]:
-    gradients, scores = np.empty_like(plane), []
-    _gradient_energy(np.pad(plane, 1, "edge"), gradients)
-    for band, level in zip(bands, levels, strict=False):
+def _analysed(plane: Plane, view: Plane, gradients: Plane, levels: Sequence[Level]) -> _Analysis:
+    bands, scores = _pyramid(plane, len(levels)), []
+    seen = bands if view is plane else _pyramid(view, len(levels))
+    for band, level in zip(seen, levels, strict=False):
         own, edges = (np.log(smooth(each) + _FLOOR) for each in (band * band, gradients))
         scores.append(own + level.edges * (edges - own))
         gradients = reduce(even_sided(gradients), 1)
-    return scores
+    return _Analysis(bands, scores)
+
+
+def _gradients(plane: Plane) -> Plane:
+    energies = np.empty_like(plane)
+    _gradient_energy(np.pad(plane, 1, "edge"), energies)
+    return energies
 
 
 @kernel

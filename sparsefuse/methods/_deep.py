@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparsefuse._errors import OptionError
 from sparsefuse.methods import _rules as rules
-from sparsefuse.methods._base import Fusion, Job, Method, Plane, option
+from sparsefuse.methods._base import Fusion, Job, Method, Plane, Tiling, option
 
 
 def _densefuse(value: Any, name: str) -> Any:
@@ -23,15 +24,37 @@ def _u2fusion(value: Any, name: str) -> Any:
     return value if isinstance(value, deep.U2Fusion) else deep.load_u2fusion(str(value))
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class RefinedDenseFuse(Method):
-    """DenseFuse, with each feature map weighted by its Laplacian's energy. Needs torch."""
+class _Neural(Method):
+    """A network whose result is stretched to the whole range, as its authors do on saving."""
 
-    paper = (
-        "Maritime infrared and visible image fusion based on refined features fusion and Sobel loss"
-    )
     devices: ClassVar[Sequence[str]] = ("cpu", "cuda")
-    rule: ClassVar[str] = "refined"
+    has_own_threads = True
+    weights: Any
+
+    def run(self, planes: Sequence[Plane], job: Job) -> Plane:
+        raise NotImplementedError
+
+    def tiling(self, job: Job) -> Tiling:
+        return Tiling(len(self.weights.encoder) + len(self.weights.decoder), measures=True)
+
+    def measure(self, planes: Sequence[Plane], job: Job) -> NDArray[Any]:
+        fused = self.run(planes, job)[job.core]
+        return np.array([fused.min(), fused.max()])
+
+    def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
+        fused = self.run(planes, job)
+        values = fused if job.measures is None else job.measures
+        if (span := np.ptp(values)) < 1e-5:  # Flat sources have no range.
+            return Fusion(rules.mean(planes))
+        return Fusion((fused - values.min()) / span)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class DenseFuseAddition(_Neural):
+    """DenseFuse, adding the feature maps. Needs torch."""
+
+    paper = "Li and Wu (2019), DenseFuse: a fusion approach to infrared and visible images"
+    rule: ClassVar[str] = "add"
 
     weights: Any = option(None, _densefuse, "our .npz or the authors' file; else the shipped ones")
 
@@ -40,18 +63,11 @@ class RefinedDenseFuse(Method):
 
         object.__setattr__(self, "weights", self.weights or deep.load_densefuse())
 
-    def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
+    def run(self, planes: Sequence[Plane], job: Job) -> Plane:
         from sparsefuse.deep._inference import fuse_densefuse
 
-        fused = fuse_densefuse(self.weights, planes, self.rule, job.device, job.n_threads)
-        return Fusion(fused if self.rule == "refined" else _stretched(fused, planes))
-
-
-class DenseFuseAddition(RefinedDenseFuse):
-    """DenseFuse, adding the feature maps. Needs torch."""
-
-    paper = "Li and Wu (2019), DenseFuse: a fusion approach to infrared and visible images"
-    rule = "add"
+        energies = None if job.measures is None else job.measures.sum(axis=0)
+        return fuse_densefuse(self.weights, planes, self.rule, job.device, job.n_threads, energies)
 
 
 class DenseFuseL1(DenseFuseAddition):
@@ -60,14 +76,30 @@ class DenseFuseL1(DenseFuseAddition):
     rule = "l1"
 
 
+class RefinedDenseFuse(DenseFuseAddition):
+    """DenseFuse, with each feature map weighted by its Laplacian's energy. Needs torch."""
+
+    paper = (
+        "Maritime infrared and visible image fusion based on refined features fusion and Sobel loss"
+    )
+    rule = "refined"
+
+    def measure(self, planes: Sequence[Plane], job: Job) -> NDArray[Any]:
+        from sparsefuse.deep._inference import feature_energies
+
+        return feature_energies(self.weights, planes, job.core, job.device, job.n_threads)
+
+    def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
+        return Fusion(self.run(planes, job))
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class U2Fusion(Method):
+class U2Fusion(_Neural):
     """A network trained to fuse an infrared and a visible image. Needs torch and its weights."""
 
     paper = (
         "Xu, Ma, Jiang, Guo and Ling (2020), U2Fusion: a unified unsupervised image fusion network"
     )
-    devices: ClassVar[Sequence[str]] = ("cpu", "cuda")
     infrared_first = True
 
     weights: Any = option(None, _u2fusion, "the authors' checkpoint")
@@ -78,16 +110,7 @@ class U2Fusion(Method):
         if self.weights is None:
             raise OptionError(f"u2fusion needs -p weights=FILE; download {U2FUSION_SOURCE}")
 
-    def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
+    def run(self, planes: Sequence[Plane], job: Job) -> Plane:
         from sparsefuse.deep._inference import fuse_u2fusion
 
-        return Fusion(
-            _stretched(fuse_u2fusion(self.weights, planes, job.device, job.n_threads), planes)
-        )
-
-
-def _stretched(fused: Plane, planes: Sequence[Plane]) -> Plane:
-    """Use the whole range, as the authors' code does on saving. Flat sources have none."""
-    if (span := np.ptp(fused)) < 1e-5:
-        return rules.mean(planes)
-    return (fused - fused.min()) / span
+        return fuse_u2fusion(self.weights, planes, job.device, job.n_threads)

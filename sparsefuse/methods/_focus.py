@@ -1,20 +1,22 @@
 """Deciding which frame of a focus stack is sharp where."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparsefuse._threads import map_blocks
-from sparsefuse.methods._base import Plane
+from sparsefuse.methods._base import CoarseLevel, Job, Plane, Tiling
 from sparsefuse.transforms._filters import absolute_laplacian, box_mean, guided_filter, smooth
 from sparsefuse.transforms._pyramid import even_sided, expand, reduce
 
 _WORKING_PIXELS = 2**20  # Larger images blur over more pixels, and are decided at a coarser level.
+_MAX_HALVINGS = 3  # Past any camera's size, an image is a mosaic, and its blur grows no more.
 _TIE = 8e-6, 1 / 64  # Energies this close, absolutely plus relatively, share a vote.
 _VOTE_RADIUS = 8
 _REGION = 8, 0.002  # Guided filters' radii and regularisation
 _EDGE = 3, 0.025
+_INTERIOR = 6
 _OWN_VOTE = 0.4
 _SOFTNESS = 0.8
 _FAINT = 2e-4
@@ -24,69 +26,117 @@ _CALM = 24
 _EXPOSURE_GAPS = 1 / 255, 2.5 / 255
 
 
-def focus_weights(planes: Sequence[Plane], n_threads: int) -> NDArray[np.float32]:
-    """Return each source's share of each pixel: all or nothing, except near boundaries."""
+def tiling(shape: Sequence[int]) -> Tiling:
+    scale = 2 ** _n_halvings(shape)
+    reach = _VOTE_RADIUS + 2 * _REGION[0] + _INTERIOR + 2 * _EDGE[0] + 2 * _CALM
+    return Tiling(2 * scale, scale, CoarseLevel(scale, 4 * scale, reach * scale, scale))
 
-    def each(function: Callable[..., Plane], *stacks: Iterable[Plane]) -> NDArray[np.float32]:
-        return np.array(
-            list(
-                map_blocks(
-                    lambda parts: function(*parts), list(zip(*stacks, strict=True)), n_threads
-                )
-            )
-        )
 
-    shapes = [planes[0].shape]
-    while shapes[-1][0] * shapes[-1][1] > _WORKING_PIXELS:
-        shapes.append(((shapes[-1][0] + 1) // 2, (shapes[-1][1] + 1) // 2))
-    small, energies = each(lambda plane: _sharpness(plane, len(shapes) - 1), planes).swapaxes(0, 1)
+def sharpness(planes: Sequence[Plane], job: Job) -> Plane:
+    """Return each reduced plane, and its Laplacian's energy summed over the levels down to it."""
+    n_halvings = _n_halvings(job.shape)
+    out = np.empty((len(planes), 2, *(-(-side >> n_halvings) for side in planes[0].shape)), "f4")
+
+    def measure(source: int) -> None:
+        plane = planes[source]
+        energy = np.square(absolute_laplacian(plane))
+        for _ in range(n_halvings):
+            plane, energy = reduce(even_sided(plane), 1), reduce(even_sided(energy), 1)
+            energy += np.square(absolute_laplacian(plane))
+        out[source, 0], out[source, 1] = plane, smooth(energy)
+
+    list(map_blocks(measure, range(len(planes)), job.n_threads))
+    return out
+
+
+def weights(measured: Plane, n_threads: int) -> Plane:
+    """From `sharpness` to each source's share: all or nothing, except near boundaries.
+
+    For a deep stack's sake, one array with a layer for each source serves every step in turn.
+    """
+    small, energies = measured.swapaxes(0, 1)
+    shares = np.empty(small.shape, np.float32)
+
+    def each(function: Callable[[int], Plane]) -> Iterator[Plane]:
+        return map_blocks(function, range(len(small)), n_threads)
+
+    def assign(function: Callable[[int], Plane]) -> None:
+        for source, values in enumerate(each(function)):
+            shares[source] = values
 
     # Each pixel votes, regions follow the majority, and their boundaries then snap to edges.
     top = energies.max(axis=0)
-    votes = _shares(energies, top, _TIE[0] + _TIE[1] * top)
+    tie = _TIE[0] + _TIE[1] * top
+    n_votes = sum(_lead(energy, top, tie) for energy in energies)
+
+    def votes(source: int) -> Plane:
+        return _lead(energies[source], top, tie) / n_votes
+
     guide = small.mean(axis=0) - 0.5
-    support = each(lambda vote: guided_filter(guide, box_mean(vote, _VOTE_RADIUS), *_REGION), votes)
-    regions = _shares(support, support.max(axis=0), 0.01)
-    guide = np.einsum("sij,sij->ij", regions, small) - 0.5
+    assign(lambda source: guided_filter(guide, box_mean(votes(source), _VOTE_RADIUS), *_REGION))
+    _share_out(shares, 0.01)
+    guide = np.einsum("sij,sij->ij", shares, small) - 0.5
     # A hair is outvoted by its surroundings, so a far sharper pixel overrules its region. Near a
     # boundary or border it does not, since the spread of a blurred edge passes for sharpness there.
-    lead = top / (np.einsum("sij,sij->ij", regions, energies) + _FAINT)
-    is_interior = each(lambda region: box_mean(region, 6), regions).max(axis=0) > 0.999
-    is_interior[:6] = is_interior[-6:] = is_interior[:, :6] = is_interior[:, -6:] = False
+    lead = top / (np.einsum("sij,sij->ij", shares, energies) + _FAINT)
+    is_interior = _extremes(each(lambda source: box_mean(shares[source], _INTERIOR)))[1] > 0.999
+    is_interior[:_INTERIOR] = is_interior[-_INTERIOR:] = False
+    is_interior[:, :_INTERIOR] = is_interior[:, -_INTERIOR:] = False
     own = _OWN_VOTE + 3 * _ramp(lead, *_OVERRULING_LEADS) * is_interior
-    support = each(lambda x: guided_filter(guide, x, *_EDGE), regions + own * votes)
-    weights = _shares(support, support.max(axis=0), _SOFTNESS)
+    assign(lambda source: guided_filter(guide, shares[source] + own * votes(source), *_EDGE))
+    _share_out(shares, _SOFTNESS)
 
     # Where no frame is sharper, a patchwork of frames that differ in exposure would blotch.
-    nearby = each(lambda energy: box_mean(energy, 4), energies) + _TIE[0]
-    doubt = 1 - box_mean(_ramp(nearby.max(axis=0) / nearby.min(axis=0), *_CLEAR_RATIOS), 3)
-    doubt *= _ramp(np.ptp(each(lambda x: box_mean(x, _CALM), small), axis=0), *_EXPOSURE_GAPS)
-    weights += doubt * (each(lambda x: box_mean(box_mean(x, _CALM), _CALM), weights) - weights)
-    for height, width in shapes[-2::-1]:
-        larger = np.empty((len(planes), 2 * weights.shape[1], 2 * weights.shape[2]), np.float32)
-        for weight, out in zip(weights, larger, strict=True):
-            expand(weight, n_threads, out)
-        weights = larger[:, :height, :width]
-    return weights
+    dullest, sharpest = _extremes(each(lambda source: box_mean(energies[source], 4)))
+    doubt = 1 - box_mean(_ramp((sharpest + _TIE[0]) / (dullest + _TIE[0]), *_CLEAR_RATIOS), 3)
+    darkest, brightest = _extremes(each(lambda source: box_mean(small[source], _CALM)))
+    doubt *= _ramp(brightest - darkest, *_EXPOSURE_GAPS)
+
+    def calmed(source: int) -> Plane:
+        share = shares[source]
+        return share + doubt * (box_mean(box_mean(share, _CALM), _CALM) - share)
+
+    assign(calmed)
+    return shares
 
 
-def _sharpness(plane: Plane, n_halvings: int) -> NDArray[np.float32]:
-    """Return the reduced plane, and its Laplacian's energy summed over the levels down to it."""
-    energy = np.square(absolute_laplacian(plane))
-    for _ in range(n_halvings):
-        plane, energy = reduce(even_sided(plane), 1), reduce(even_sided(energy), 1)
-        energy += np.square(absolute_laplacian(plane))
-    return np.array([plane, smooth(energy)])
+def enlarged(shares: Plane, shape: Sequence[int], n_threads: int) -> Plane:
+    """Undo the halvings that led from `shape` to that of `shares`."""
+    if shares.shape[1:] == tuple(shape):
+        return shares
+    shares = enlarged(shares, [(side + 1) // 2 for side in shape], n_threads)
+    larger = np.empty((len(shares), 2 * shares.shape[1], 2 * shares.shape[2]), np.float32)
+    for share, out in zip(shares, larger, strict=True):
+        expand(share, n_threads, out)
+    return larger[:, : shape[0], : shape[1]]
+
+
+def _n_halvings(shape: Sequence[int]) -> int:
+    n_pixels = (math.prod(-(-side >> count) for side in shape) for count in range(_MAX_HALVINGS))
+    return sum(each > _WORKING_PIXELS for each in n_pixels)
 
 
 def _ramp(values: Plane, low: float, high: float) -> Plane:
     return np.clip((values - low) / (high - low), 0, 1)
 
 
-def _shares(scores: NDArray[np.float32], top: Plane, margin: Plane | float) -> NDArray[np.float32]:
+def _extremes(planes: Iterator[Plane]) -> tuple[Plane, Plane]:
+    lowest = next(planes)
+    highest = lowest.copy()
+    for plane in planes:
+        np.minimum(lowest, plane, out=lowest)
+        np.maximum(highest, plane, out=highest)
+    return lowest, highest
+
+
+def _lead(scores: Plane, top: Plane, margin: Plane | float) -> Plane:
+    """Return how far each score lies above `top` less `margin`."""
+    return np.maximum(scores - top + margin, 0)
+
+
+def _share_out(scores: Plane, margin: float) -> None:
     """Share each pixel among the sources that score within `margin` of the top."""
-    shares = scores - top
-    shares += margin
-    np.maximum(shares, 0, out=shares)
-    shares /= shares.sum(axis=0)
-    return shares
+    top = scores.max(axis=0)
+    for layer in scores:
+        layer[:] = _lead(layer, top, margin)
+    scores /= scores.sum(axis=0)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sparsefuse._checks import positive, positive_int
 from sparsefuse.methods import _rules as rules
-from sparsefuse.methods._base import Fusion, Job, Method, Plane, option
+from sparsefuse.methods._base import Fusion, Job, Method, Plane, Tiling, option
 from sparsefuse.transforms import _filters as filters
 
 
@@ -22,6 +22,9 @@ class GuidedFiltering(Method):
     base_epsilon: float = option(0.3, positive, "its regularisation")
     detail_radius: int = option(7, positive_int, "the guided filter's, for detail weights")
     detail_epsilon: float = option(1e-6, positive, "its regularisation")
+
+    def tiling(self, job: Job) -> Tiling:
+        return Tiling(max(2 * max(self.base_radius, self.detail_radius) + 6, 15))
 
     def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
         saliencies = np.array([_saliency(plane).reshape(-1) for plane in planes])

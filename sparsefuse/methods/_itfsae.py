@@ -1,6 +1,7 @@
 """ITFSAE: patches coded in a sparse autoencoder's dictionary. docs/methods.md gives our reading."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from sparsefuse._checks import boolean, positive_int, seed
 from sparsefuse._errors import OptionError
 from sparsefuse.methods import _rules as rules
-from sparsefuse.methods._base import Fusion, Job, Method, Plane, option
+from sparsefuse.methods._base import Fusion, Job, Method, Plane, Tiling, option
 from sparsefuse.methods._patchwise import (
     Floats,
     fuse_patches,
@@ -45,17 +46,28 @@ class Itfsae(Method):
     n_steps: int = option(600, positive_int, "training steps")
     random_state: int = option(0, seed, "the training seed")
 
-    def fit(self, planes: Sequence[Plane], job: Job) -> Self:
-        if self.dictionary is not None:
-            if self.patch_size not in (None, size := patch_size_of(self.dictionary)):
-                raise OptionError(
-                    f"patch_size is {self.patch_size}, but the dictionary's is {size}"
-                )
-            return self
-        size, count = self.patch_size or 8, -(-_N_TRAINING_PATCHES // len(planes))
-        origins((size, size), size, self.stride)  # Refuses a bad stride before the training.
-        rng = np.random.default_rng(self.random_state)
-        union = np.concatenate([sample_patches(plane, size, count, rng) for plane in planes])
+    def __post_init__(self) -> None:
+        if self.patch_size not in (None, size := self._size):
+            raise OptionError(f"patch_size is {self.patch_size}, but the dictionary's is {size}")
+        origins((size, size), size, self.stride)  # Refuses a bad stride before any work.
+
+    @property
+    def _size(self) -> int:
+        return (self.patch_size or 8) if self.dictionary is None else patch_size_of(self.dictionary)
+
+    def tiling(self, job: Job) -> Tiling:
+        return Tiling(self._size, self.stride)
+
+    @property
+    def needs_sample(self) -> bool:
+        return self.dictionary is None
+
+    def fit(self, samples: Sequence[Plane], colours: Sequence[Plane | None], job: Job) -> Self:
+        count, rng = (
+            -(-_N_TRAINING_PATCHES // len(samples)),
+            np.random.default_rng(self.random_state),
+        )
+        union = np.concatenate([sample_patches(each, self._size, count, rng) for each in samples])
         if self.training.get("whiten", True):
             union -= union.mean(axis=1, keepdims=True)
         dictionary = learn_dictionary(
@@ -77,7 +89,7 @@ class Itfsae(Method):
                 keep_residual=self.keep_residual,
                 brightest_mean=job.task != "focus",
             )
-        coder = Coder(self.dictionary, np.float32, limits, planes[0].size, job.n_threads)
+        coder = Coder(self.dictionary, np.float32, limits, math.prod(job.shape), job.n_threads)
         encode = coder.encode if self.shared_support else coder.encode_separately
 
         def combine(details: Floats, means: Floats) -> tuple[Floats, Floats, NDArray[np.intp]]:
@@ -94,7 +106,7 @@ class Itfsae(Method):
             add_atoms(fused, codes, rules.max_abs(codes.coefs), self.dictionary)  # Eq. 14
             return fused, fused_means, winners
 
-        return fuse_patches(planes, patch_size_of(self.dictionary), self.stride, combine, job)
+        return fuse_patches(planes, self._size, self.stride, combine, job)
 
 
 class ItfsaePaper(Itfsae):

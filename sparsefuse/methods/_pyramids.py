@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsefuse._checks import positive_int
 from sparsefuse.methods import _rules as rules
-from sparsefuse.methods._base import Fusion, Job, Method, Plane, option
+from sparsefuse.methods._base import Fusion, Job, Method, Plane, Tiling, option
 from sparsefuse.transforms._pyramid import even_sided, expand, reduce
 
 _RATIO_FLOOR = np.float32(1e-6 / 255)
@@ -21,9 +21,16 @@ class Laplacian(Method):
 
     levels: int = option(4, positive_int, "levels of detail")
 
+    def tiling(self, job: Job) -> Tiling:
+        scale = 2 ** self._n_levels(job)
+        return Tiling(5 * scale, scale)
+
+    def _n_levels(self, job: Job) -> int:
+        return min(self.levels, max(job.shape).bit_length())
+
     def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
         details = []
-        for _ in range(min(self.levels, max(planes[0].shape).bit_length())):
+        for _ in range(self._n_levels(job)):
             height, width = planes[0].shape
             bands = np.empty((len(planes), height + height % 2, width + width % 2), np.float32)
             bases = []

@@ -1,6 +1,7 @@
 """Fusion by sparse representation, of whole images or of a pyramid's base."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from sparsefuse._checks import non_negative, positive_int
 from sparsefuse.io._dictionaries import load_dictionary
 from sparsefuse.methods import _rules as rules
-from sparsefuse.methods._base import Fusion, Job, Method, Plane, option
+from sparsefuse.methods._base import Fusion, Job, Method, Plane, Tiling, option
 from sparsefuse.methods._patchwise import (
     Floats,
     fuse_patches,
@@ -35,15 +36,24 @@ class SparseRepresentation(Method):
     stride: int = option(2, positive_int, "pixels from one patch to the next")
     max_error: float = option(0.1, non_negative, "a patch's residual norm, in 8-bit levels")
 
+    def __post_init__(self) -> None:
+        if self.dictionary is None:
+            object.__setattr__(self, "dictionary", load_dictionary())
+
+    def tiling(self, job: Job) -> Tiling:
+        return Tiling(patch_size_of(self.dictionary), self.stride)
+
     def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
-        atoms = load_dictionary() if self.dictionary is None else self.dictionary
+        atoms = self.dictionary
         limits = limits_for(atoms.shape, None, self.max_error / 255)
         if job.device == "cuda":
             rule = dict.fromkeys(
                 ["shared_support", "max_abs", "keep_residual", "brightest_mean"], False
             )
             return fuse_patches_on_gpu(planes, atoms, self.stride, limits, job, **rule)
-        coder = Coder(atoms, np.float32, limits, planes[0].size // self.stride**2, job.n_threads)
+        coder = Coder(
+            atoms, np.float32, limits, math.prod(job.shape) // self.stride**2, job.n_threads
+        )
 
         def combine(details: Floats, means: Floats) -> tuple[Floats, Floats, NDArray[np.intp]]:
             codes = coder.encode_separately(details)
@@ -61,6 +71,10 @@ class PyramidSparseRepresentation(Laplacian, SparseRepresentation):
 
     paper = "Liu, Liu and Wang (2015)"
     devices = ("cpu",)
+
+    def tiling(self, job: Job) -> Tiling:
+        pyramid, patches = Laplacian.tiling(self, job), SparseRepresentation.tiling(self, job)
+        return Tiling(pyramid.halo + pyramid.step * patches.halo, pyramid.step * patches.step)
 
     def fuse_bases(self, bases: Sequence[Plane], job: Job) -> Plane:
         return SparseRepresentation.fuse(self, bases, job._replace(wants_weights=False)).plane

@@ -1,6 +1,7 @@
 """Telling structure from noise: a few atoms explain the one, and none the other."""
 
 import functools
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,8 @@ from sparsefuse.sparse._limits import Limits
 from sparsefuse.transforms import _patches as patching
 
 _SIZE, _N_ATOMS = 8, 4
-_NOISE_PATCHES_A_SIDE = 32
+HALO = _SIZE
+_N_NOISE_PATCHES = 1024
 # The tenth percentile of the residual's RMS, for white noise of unit deviation.
 _NOISE_RESIDUAL = 0.673
 _ERROR_IN_DEVIATIONS = 1.1
@@ -32,14 +34,16 @@ def _coder(limits: Limits) -> Coder:
     return Coder(_atoms(), np.float32, limits, 2**30, 1)
 
 
-def noise_level(plane: Plane) -> float:
-    """Estimate the noise's deviation from what four atoms leave of the plainest patches."""
-    plane = patching.pad_to_patch(plane, _SIZE)
+def noise_level(pieces: Plane) -> float:
+    """Estimate the noise's deviation from what four atoms leave of the pieces' plainest patches."""
+    pieces = patching.pad_to_patch(pieces, _SIZE)
+    n_pieces, height, width = pieces.shape
+    count = math.ceil(math.sqrt(_N_NOISE_PATCHES / n_pieces))
     tops, lefts = (
-        np.unique(np.linspace(0, side - _SIZE, _NOISE_PATCHES_A_SIDE, dtype=np.int64))
-        for side in plane.shape
+        np.unique(np.linspace(0, side - _SIZE, count, dtype=np.int64)) for side in (height, width)
     )
-    details, means = centred_patches([plane], tops, lefts, _SIZE)
+    tops = np.add.outer(height * np.arange(n_pieces), tops).ravel()
+    details, means = centred_patches([pieces.reshape(-1, width)], tops, lefts, _SIZE)
     codes = _coder(Limits(_N_ATOMS, 0.0)).encode(details)
     add_atoms(details[0], codes, -codes.coefs[0], _atoms())
     errors = np.linalg.norm(details[0], axis=1) / _SIZE

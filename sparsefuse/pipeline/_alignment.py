@@ -1,18 +1,27 @@
 """Deciding whether sources need aligning, and by what transform."""
 
+import itertools
 import logging
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsefuse._errors import OptionError
 from sparsefuse._progress import track
-from sparsefuse._threads import map_blocks
+from sparsefuse._regions import Region, mosaic
+from sparsefuse._threads import map_blocks, spans
 from sparsefuse.io._transform_files import Transform
 from sparsefuse.methods._base import Plane
+from sparsefuse.pipeline._colour import luma
+from sparsefuse.pipeline._layers import layer_of
+from sparsefuse.pipeline._planes import Planes, ends
+from sparsefuse.pipeline._runner import Images, Runner
+from sparsefuse.pipeline._setup import Setup
 from sparsefuse.transforms._filters import box_mean
-from sparsefuse.transforms._registration import find_similarity, may_be_misaligned
+from sparsefuse.transforms._registration import find_similarity, glimpse_spans, may_be_misaligned
 from sparsefuse.transforms._warp import displacement, warp
 
 _logger = logging.getLogger("sparsefuse")
@@ -27,22 +36,22 @@ _VISIBLE = 3.5
 _GHOSTLY = 0.8  # Aligned frames of different focus reach 0.72.
 _NEGLIGIBLE = {True: 0.5, False: 1.0}  # By whether the sources share a sensor
 
+_PIXELS_AT_ONCE = 2**27
 
-def find_transform(
-    planes: Sequence[Plane], names: Sequence[str], reference: int, same_sensor: bool, n_threads: int
-) -> Transform:
+
+def find_matrices(
+    planes: Planes, names: Sequence[str], reference: int, same_sensor: bool, n_threads: int
+) -> NDArray[np.float64]:
     """A stack's frames are matched with their neighbours, whose focus is most like their own."""
     moving = sorted(set(range(len(planes))) - {reference}, key=lambda index: abs(index - reference))
+    n_workers = min(n_threads, len(moving), _PIXELS_AT_ONCE // math.prod(planes.shapes[reference]))
 
     def match(index: int) -> tuple[int, NDArray[np.float64]]:
         fixed = index + int(np.sign(reference - index)) if same_sensor else reference
-        if min(*planes[fixed].shape, *planes[index].shape) < 48:
+        if min(*planes.shapes[fixed], *planes.shapes[index]) < 48:
             raise ValueError("images under 48 pixels a side are too small to align")
         found = find_similarity(
-            planes[fixed],
-            planes[index],
-            same_sensor=same_sensor,
-            n_threads=max(n_threads // len(moving), 1),
+            planes[fixed], planes[index], same_sensor=same_sensor, n_threads=n_threads // n_workers
         )
         degrees = abs(np.degrees(np.arctan2(found.matrix[1, 0], found.matrix[0, 0])))
         is_sure = found.prominence >= _MIN_PROMINENCE and found.disagreement <= _MAX_DISAGREEMENT
@@ -54,41 +63,67 @@ def find_transform(
         return fixed, found.matrix
 
     matrices = np.array([np.eye(3)] * len(planes))
-    matches = track(map_blocks(match, moving, n_threads), "Aligning", len(moving))
+    matches = track(map_blocks(match, moving, n_workers), "Aligning", len(moving))
     for index, (fixed, matrix) in zip(moving, matches, strict=True):
         matrices[index] = matrix @ matrices[fixed]
-    for matrix, plane in zip(matrices, planes, strict=True):
-        is_alike = plane.shape == planes[reference].shape
-        if is_alike and displacement(matrix, plane.shape) < _NEGLIGIBLE[same_sensor]:
+    for matrix, shape in zip(matrices, planes.shapes, strict=True):
+        is_alike = shape == planes.shapes[reference]
+        if is_alike and displacement(matrix, shape) < _NEGLIGIBLE[same_sensor]:
             matrix[:] = np.eye(3)
-    return Transform(matrices, [size_of(plane) for plane in planes], reference)
+    return matrices
+
+
+def looks_misaligned(runner: Runner, setup: Setup, shapes: Sequence[tuple[int, ...]]) -> Any:
+    """Take a quick look at a few places in a few frames of a stack."""
+    if min(shapes[0][:2]) < 96:
+        return False
+    rows, columns = map(glimpse_spans, shapes[0][:2])
+    frames = ends(len(shapes))
+    reads = [
+        (runner.views([(index, region)]), index, region)
+        for index in frames
+        for region in itertools.product(rows, columns)
+    ]
+    pieces = list(runner.map("Looking", _pixels, reads, n_workers=1))
+    return runner.call(_disagree, setup, frames, pieces, len(columns))
+
+
+def _pixels(images: Images, index: int, region: Region, n_threads: int) -> NDArray[Any]:
+    return layer_of(images[index][region]).pixels
+
+
+def _disagree(setup: Setup, frames: list[int], pieces: list[NDArray[Any]], n_columns: int) -> bool:
+    if setup.task != "focus":
+        return False
+    first, *others = (
+        luma(mosaic(pieces[span], n_columns), setup.windows[index], 1)
+        for index, span in zip(frames, spans(len(pieces), len(pieces) // len(frames)), strict=True)
+    )
+    return any(may_be_misaligned(first, other) for other in others)
 
 
 def transform_if_needed(
-    planes: Sequence[Plane], names: Sequence[str], reference: int, n_threads: int
+    planes: Planes, names: Sequence[str], reference: int, n_threads: int
 ) -> Transform | None:
     """Align a same-sensor stack only if it would otherwise come out ghosted."""
-    ends = {0, len(planes) // 2, len(planes) - 1} - {reference}
-    if min(planes[0].shape) < 96 or not any(
-        may_be_misaligned(planes[reference], planes[i]) for i in ends
-    ):
-        return None
+    others = set(ends(len(planes))) - {reference}
     try:
-        transform = find_transform(planes, names, reference, True, n_threads)
+        found = find_matrices(planes, names, reference, True, n_threads)
     except ValueError:
-        if any(_mismatch(planes[reference], planes[i], np.eye(3)) > _GHOSTLY for i in ends):
+        if any(_mismatch(planes[reference], planes[i], np.eye(3)) > _GHOSTLY for i in others):
             _logger.warning("The frames differ, but no alignment fits; fusing them as they are.")
         return None
-    furthest = max(displacement(matrix, planes[0].shape) for matrix in transform.matrices)
+    furthest = max(displacement(matrix, planes.shapes[0]) for matrix in found)
     before, after = (
-        sum(_mismatch(planes[reference], planes[i], matrices[i]) for i in ends)
-        for matrices in ([np.eye(3)] * len(planes), transform.matrices)
+        sum(_mismatch(planes[reference], planes[i], matrices[i]) for i in others)
+        for matrices in ([np.eye(3)] * len(planes), found)
     )
     # A match may suit one depth of the scene at the cost of the others.
     if furthest < _VISIBLE or after > 0.9 * before:
         return None
+    furthest *= planes.scales[reference]
     _logger.info("Aligning frames that are up to %.0f pixels apart (--no-align refuses).", furthest)
-    return transform
+    return planes.transform(found, reference)
 
 
 def _mismatch(fixed: Plane, moving: Plane, matrix: NDArray[np.float64]) -> float:
@@ -125,7 +160,3 @@ def transform_from_points(
             )
         matrices.append(fitted.params.round(12))
     return Transform(np.array(matrices), sizes, reference)
-
-
-def size_of(image: NDArray[np.generic]) -> tuple[int, int]:
-    return image.shape[1], image.shape[0]

@@ -1,108 +1,149 @@
-"""Fusing many scenes, in a way that can be interrupted and run again."""
+"""Fusing many scenes, here or on a cluster, in a way that can be interrupted and run again."""
 
 import contextlib
 import hashlib
 import logging
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
+from sparsefuse._extras import require
 from sparsefuse._progress import hide_progress, track
 from sparsefuse._threads import map_blocks, thread_count
 from sparsefuse.io._datasets import Scene, files_by_name, find_stacks, pair_files
-from sparsefuse.io._files import write_text
-from sparsefuse.io._read import read_image
+from sparsefuse.io._files import DiskFullError, check_output, remove_drafts, writing
+from sparsefuse.io._rasters import Scratch
+from sparsefuse.io._read import read_picture
 from sparsefuse.io._write import image_format
-from sparsefuse.methods._table import create_method
-from sparsefuse.pipeline._files import fuse_files
-from sparsefuse.pipeline._fuse import detect_task, with_auto_options
+from sparsefuse.pipeline._files import Order, Reading, announce_task, read_sources, write_fused
+from sparsefuse.pipeline._recipe import Recipe
+from sparsefuse.pipeline._sources import Sources
 
 _logger = logging.getLogger("sparsefuse")
 _N_SCENES_FOR_TASK = 9
 _RECEIPTS = ".sparsefuse"
+_CONNECT_SECONDS = 10
+
+
+class _Outcome(NamedTuple):
+    kind: str
+    problem: str | None = None
+
+
+class _Batch(NamedTuple):
+    output: Path
+    suffix: str
+    recipe: Recipe
+    reading: Reading
+    description: str
+    """Of all the settings that a result depends on."""
+
+    def fuse(self, scene: Scene) -> _Outcome:
+        """A receipt, written after the result, names its inputs, its settings and itself."""
+        result = self.output / f"{scene.name}{self.suffix}"
+        receipt = self.output / _RECEIPTS / result.name
+        try:
+            inputs = _states(scene.sources)
+
+            def signature() -> bytes:
+                facts = repr([self.description, inputs, _states([result])])
+                return hashlib.sha256(facts.encode()).hexdigest().encode()
+
+            if receipt.exists() and receipt.read_bytes() == signature():
+                return _Outcome("up to date")
+            check_output(result, scene.sources)
+            with hide_progress():
+                sources, kept = read_sources(scene.sources, self.output, self.reading, self.recipe)
+                write_fused(result, sources, self.recipe, kept, self.reading.max_pixels)
+            with writing(receipt):
+                receipt.write_bytes(signature())  # A torn one matches nothing.
+        except DiskFullError:
+            raise
+        except (ValueError, OSError, MemoryError) as error:
+            return _Outcome("failed", f"{scene.name}: {str(error) or 'there is not enough memory'}")
+        return _Outcome("fused")
 
 
 def fuse_batch(
-    folders: Sequence[Path],
-    output: Path,
-    method: str,
-    method_options: dict[str, Any],
-    *,
-    suffix: str,
-    n_threads: int | None,
-    **settings: Any,
+    folders: Sequence[Path], output: Path, order: Order, suffix: str, scheduler: str | None
 ) -> Counter[str]:
-    """Count the scenes fused, up to date and failed. `settings` go to `fuse_files`.
-
-    Each output gets a receipt, written after it, that names its inputs, settings and itself.
-    """
+    """Count the scenes fused, up to date and failed."""
     suffix = "." + suffix.lstrip(".")
     image_format(output / f"result{suffix}")
-    create_method(
-        method, with_auto_options(method_options, settings["denoise"], None), settings["device"]
-    )
+    recipe, reading = order.recipe(), order.reading
+    if scheduler:  # Workers have working folders of their own.
+        require("distributed", "dask")
+        folders, output = [folder.absolute() for folder in folders], output.absolute()
     scenes = _scenes(folders)
     if output.resolve() in {path.resolve().parent for scene in scenes for path in scene.sources}:
         raise OSError(f"will not write into {output}: it holds inputs")
-    settings["task"] = settings["task"] or common_task(scenes)
-    (output / _RECEIPTS).mkdir(parents=True, exist_ok=True)
-    named = (
-        value
-        for value in (*method_options.values(), settings["transform"])
-        if isinstance(value, str | Path)
+    reading = reading._replace(task=reading.task or common_task(scenes))
+    with writing(output):
+        (output / _RECEIPTS).mkdir(parents=True, exist_ok=True)
+    facts: list[object] = [
+        metadata.version("sparsefuse"),
+        order.method,
+        sorted(order.method_options.items()),
+    ]
+    facts += [
+        sorted(order.settings.items()),
+        reading._replace(n_threads=None),
+        _states(order.files()),
+    ]
+    n_workers = min(thread_count(reading.n_threads), len(scenes))
+    each = (reading.n_threads or 1) if scheduler else thread_count(reading.n_threads) // n_workers
+    batch = _Batch(output, suffix, recipe, reading._replace(n_threads=each), repr(facts))
+
+    counts: Counter[str] = Counter()
+    outcomes = (
+        _on_cluster(scheduler, batch, scenes)
+        if scheduler
+        else map_blocks(batch.fuse, scenes, n_workers)
     )
-    recipe = repr(
-        [
-            metadata.version("sparsefuse"),
-            method,
-            sorted(method_options.items()),
-            sorted(settings.items()),
-            _states(map(Path, named)),
-        ]
-    )
-    workers = min(thread_count(n_threads), len(scenes))
+    for kind, problem in track(outcomes, "Fusing", len(scenes)):
+        counts[kind] += 1
+        if problem:
+            _logger.warning("Failed: %s", problem)
+    remove_drafts(output, (f"{scene.name}{suffix}" for scene in scenes))
+    return counts
 
-    def fuse_scene(scene: Scene) -> str:
-        result = output / f"{scene.name}{suffix}"
-        receipt, inputs = output / _RECEIPTS / result.name, _states(scene.sources)
 
-        def signature() -> str:
-            return hashlib.sha256(repr([recipe, inputs, _states([result])]).encode()).hexdigest()
+def _on_cluster(address: str, batch: _Batch, scenes: Sequence[Scene]) -> Iterator[_Outcome]:
+    from dask import delayed
+    from distributed import Client, KilledWorker, as_completed
 
-        if receipt.exists() and receipt.read_text() == signature():
-            return "up to date"
-        try:
-            with hide_progress():
-                fuse_files(
-                    scene.sources,
-                    result,
-                    method,
-                    method_options,
-                    new_map=None,
-                    given_map=None,
-                    n_threads=thread_count(n_threads) // workers,
-                    **settings,
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise OSError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+    with client:
+        if not client.nthreads():
+            _logger.warning("The scheduler has no workers; waiting for one.")
+        # As a task, rather than scattered, so that it is made again if its worker dies.
+        shared = client.compute(delayed(batch, traverse=False))
+        futures = client.map(_Batch.fuse, [shared] * len(scenes), scenes, pure=False)
+        names = {future.key: scene.name for future, scene in zip(futures, scenes, strict=True)}
+        for future in as_completed(futures, loop=client.loop):
+            try:
+                yield future.result()
+            except KilledWorker:
+                yield _Outcome(
+                    "failed", f"{names[future.key]}: its workers kept dying; give them more memory"
                 )
-            write_text(receipt, signature())
-        except (ValueError, OSError) as error:
-            _logger.warning("Failed: %s: %s", scene.name, error)
-            return "failed"
-        return "fused"
-
-    return Counter(track(map_blocks(fuse_scene, scenes, workers), "Fusing", len(scenes)))
 
 
 def common_task(scenes: Sequence[Scene]) -> str:
     """A dataset has one task: the commonest among a few of its scenes."""
     tasks = []
-    for scene in scenes[:: -(-len(scenes) // _N_SCENES_FOR_TASK)]:
+    for scene in track(scenes[:: -(-len(scenes) // _N_SCENES_FOR_TASK)], "Looking"):
         with contextlib.suppress(ValueError, OSError):  # The run itself reports these.
-            tasks.append(detect_task(map(read_image, scene.sources[:3])))
-    task = statistics.mode(tasks or ["focus"])
-    _logger.info("Task: %s (detected; set another with --task).", task)
+            scratch = Scratch()
+            pictures = (read_picture(path, None, scratch) for path in scene.sources[:3])
+            tasks.append(Sources([picture.frames[0] for picture in pictures]).task)
+    announce_task(task := statistics.mode(tasks or ["focus"]))
     return task
 
 
@@ -117,9 +158,10 @@ def _scenes(folders: Sequence[Path]) -> list[Scene]:
     return find_stacks(folders[0])
 
 
-def _states(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
+def _states(paths: Iterable[Path]) -> list[tuple[str, int, int, int]]:
+    """A copy can keep a file's size and modification time, but not its change time."""
     return [
-        (path.name, (info := path.stat()).st_size, info.st_mtime_ns)
+        (path.name, (info := path.stat()).st_size, info.st_mtime_ns, info.st_ctime_ns)
         for path in paths
         if path.exists()
     ]

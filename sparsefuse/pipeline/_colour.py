@@ -15,6 +15,7 @@ from sparsefuse.pipeline._range import Window, full_window
 from sparsefuse.transforms._filters import box_mean
 
 _RED, _BLUE = np.float32(0.299), np.float32(0.114)  # ITU-R BT.601
+WEIGHT_RADIUS = 4
 
 
 def luma(image: NDArray[Any], window: Window, n_threads: int) -> Plane:
@@ -96,7 +97,9 @@ def derived_weights(fused: Plane, planes: Sequence[Plane], n_threads: int) -> ND
     """Weigh each source by how closely the fused plane follows it nearby."""
     weights = np.empty((len(planes), *fused.shape), np.float32)
     for plane, weight in zip(planes, weights, strict=True):
-        np.reciprocal(box_mean(np.square(fused - plane), 4, n_threads) + 1e-8, out=weight)
+        np.reciprocal(
+            box_mean(np.square(fused - plane), WEIGHT_RADIUS, n_threads) + 1e-8, out=weight
+        )
     weights /= weights.sum(axis=0)
     return weights
 

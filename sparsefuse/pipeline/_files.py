@@ -3,54 +3,76 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
 from sparsefuse._errors import OptionError
-from sparsefuse._threads import map_blocks
+from sparsefuse._progress import track
+from sparsefuse._threads import map_blocks, thread_count
 from sparsefuse.io._files import check_output
-from sparsefuse.io._folders import images_among, is_medical, is_nifti
+from sparsefuse.io._folders import images_among, is_medical, is_nifti, is_video
 from sparsefuse.io._maps import read_map, write_map
 from sparsefuse.io._picture import Metadata
+from sparsefuse.io._rasters import Scratch
 from sparsefuse.io._read import read_picture
-from sparsefuse.io._write import image_format, storable_dtype, write_image
-from sparsefuse.methods._table import create_method
-from sparsefuse.pipeline._fuse import colour_table, decisions, transform_of, with_auto_options
-from sparsefuse.pipeline._run import render, run
+from sparsefuse.io._write import image_format, require_storable, storable_dtype, write_image
+from sparsefuse.pipeline._fuse import transform_of
+from sparsefuse.pipeline._recipe import Recipe, recipe_for
 from sparsefuse.pipeline._sources import Sources
 
 _logger = logging.getLogger("sparsefuse")
+_MAX_DECODERS = 4  # Each holds a whole frame, up to three times over.
 
 Ranges = Sequence[tuple[str | None, tuple[float, float]]]
 """Windows, each for the source that its key names. Without keys: one for all, or one each."""
 
 
+class Reading(NamedTuple):
+    """How to read sources, in the terms of the command line."""
+
+    task: str | None = None
+    reference: str | None = None
+    ranges: Ranges = ()
+    max_pixels: int | None = None
+    n_threads: int | None = None
+
+    def settings(self, paths: Sequence[Path]) -> dict[str, Any]:
+        """Return the library's arguments, for sources that come from `paths`."""
+        return {
+            "task": self.task,
+            "reference": _index(self.reference, paths),
+            "data_range": _data_range(self.ranges, paths),
+            "n_threads": self.n_threads,
+        }
+
+
+class Order(NamedTuple):
+    """What a command was asked to do, to any number of scenes."""
+
+    method: str
+    method_options: dict[str, Any]
+    settings: dict[str, Any]
+    """For `recipe_for`."""
+    reading: Reading
+
+    def recipe(self, **more: Any) -> Recipe:
+        return recipe_for(self.method, self.method_options, **self.settings, **more)
+
+    def files(self) -> list[Path]:
+        """Return the inputs that options name, such as a dictionary."""
+        values = *self.method_options.values(), self.settings["transform"]
+        return [Path(each) for each in values if isinstance(each, str | Path)]
+
+
 def fuse_files(
-    paths: Sequence[Path],
-    output: Path,
-    method: str,
-    method_options: dict[str, Any],
-    *,
-    device: str,
-    align: bool | None,
-    transform: Path | None,
-    colormap: str | None,
-    denoise: bool,
-    new_map: Path | None,
-    given_map: Path | None,
-    window: tuple[float, float] | None,
-    **reading: Any,
+    paths: Sequence[Path], output: Path, order: Order, new_map: Path | None, given_map: Path | None
 ) -> None:
-    """`window` is a CT level and width; `reading` is as for `read_sources`."""
-    option_files = [
-        value
-        for value in (*method_options.values(), transform, given_map)
-        if isinstance(value, str | Path)
-    ]
+    if any(map(is_video, [*paths, output])):
+        raise OptionError("video is fused by `sparsefuse sequence`, which takes the same options")
     if not is_nifti(output):
         image_format(output)
-    check_output(output, [*_expanded(paths), *option_files])
+    check_output(output, [*_expanded(paths), *order.files(), *filter(None, [given_map])])
     for written in filter(None, (output, new_map)):
         if not is_nifti(written) and written.resolve().parent in map(Path.resolve, paths):
             raise OSError(f"will not write {written} among the frames, where it would count as one")
@@ -60,68 +82,69 @@ def fuse_files(
         if new_map.resolve() == output.resolve():
             raise OptionError("--map and --output must name different files")
         check_output(new_map, _expanded(paths))
-    method_options = with_auto_options(method_options, denoise, None)
-    chosen, colours = create_method(method, method_options, device), colour_table(colormap)
-    if window:
-        reading["ranges"] = [
-            *reading["ranges"],
-            ("0", (window[0] - window[1] / 2, window[0] + window[1] / 2)),
-        ]
-        _logger.info("Taking %s as the CT source.", paths[0])
+    recipe, reading = order.recipe(), order.reading
     if is_nifti(output):
         from sparsefuse.pipeline._volumes import fuse_volumes
 
-        if align or transform or new_map or given_map:
+        if recipe.align or recipe.transform or new_map or given_map:
             raise OptionError(
                 "volumes are matched by their geometry; alignment and maps are for images"
             )
-        reading["data_range"] = _data_range(reading.pop("ranges"), paths)
-        reading["reference"] = _index(reading["reference"], paths)
-        fuse_volumes(paths, output, chosen, device, colours, **reading)
+        fuse_volumes(
+            paths, output, recipe, max_pixels=reading.max_pixels, **reading.settings(paths)
+        )
         return
     if given_map:
-        reading["task"] = reading["task"] or "focus"
-    sources, metadata = read_sources(paths, **reading)
-    sources.align(align, transform)
+        reading = reading._replace(task=reading.task or "focus")
+    sources, metadata = read_sources(paths, output.parent, reading, recipe)
     if given_map:
-        indices = read_map(given_map, len(sources.planes))
-        chosen = create_method(method, with_auto_options(method_options, False, indices), device)
-    if reading["task"] is None:
-        _logger.info("Task: %s (detected; set another with --task).", sources.task)
+        recipe = order.recipe(decision_map=read_map(given_map, len(sources.images)))
+    write_fused(output, sources, recipe, metadata, reading.max_pixels, new_map)
+
+
+def write_fused(
+    output: Path,
+    sources: Sources,
+    recipe: Recipe,
+    metadata: Metadata,
+    max_pixels: int | None,
+    new_map: Path | None = None,
+) -> None:
+    require_storable(output, sources.geometry.shape, max_pixels)
     dtype = storable_dtype(output, sources.dtype)
     if dtype != sources.dtype:
         _logger.info("Writing %s, as this format cannot hold %s; TIFF can.", dtype, sources.dtype)
-    fusion = run(sources, chosen, device)
+    wanted = sources.output(dtype)._replace(has_map=new_map is not None)
+    fused, *maps = sources.run(recipe, wanted, may_spill=True)
     if new_map:
-        write_map(new_map, decisions(fusion), len(sources.planes))
-    write_image(
-        output, render(fusion, sources, chosen, dtype, colours), metadata[sources.reference]
-    )
+        write_map(new_map, maps[0], len(sources.images))
+    write_image(output, fused, metadata)
 
 
 def register_files(
-    paths: Sequence[Path], output: Path, points: ArrayLike | None, **reading: Any
+    paths: Sequence[Path], output: Path, points: ArrayLike | None, reading: Reading
 ) -> None:
     check_output(output, _expanded(paths))
     if output.suffix.lower() != ".json":
         raise OptionError(f"cannot write {output}: its name must end in .json")
-    transform_of(read_sources(paths, **reading)[0], points).save(output)
+    transform_of(read_sources(paths, output.parent, reading)[0], points).save(output)
 
 
 def read_sources(
-    paths: Sequence[Path],
-    *,
-    task: str | None,
-    reference: str | None,
-    ranges: Ranges,
-    max_pixels: int,
-    n_threads: int | None,
-) -> tuple[Sources, list[Metadata]]:
-    """Read files, and the frames of folders and multi-page files."""
-    files = _expanded(paths)
-    pictures = list(map_blocks(lambda path: read_picture(path, max_pixels), files, n_threads))
+    paths: Sequence[Path], scratch_folder: Path, reading: Reading, recipe: Recipe | None = None
+) -> tuple[Sources, Metadata]:
+    """Read files, and the frames of folders and multi-page files; give the reference's metadata.
+
+    Scratch goes beside the output, since the system's temporary folder is often held in memory.
+    """
+    files, scratch = _expanded(paths), Scratch(scratch_folder)
+    pictures = map_blocks(
+        lambda path: read_picture(path, reading.max_pixels, scratch),
+        files,
+        min(thread_count(reading.n_threads), _MAX_DECODERS),
+    )
     origins, names, frames, metadata = [], [], [], []
-    for path, picture in zip(files, pictures, strict=True):
+    for path, picture in zip(files, track(pictures, "Decoding", len(files)), strict=True):
         for page, frame in enumerate(picture.frames, 1):
             origins.append(path)
             names.append(f"{path}, page {page}" if len(picture.frames) > 1 else str(path))
@@ -129,17 +152,17 @@ def read_sources(
             metadata.append(picture.metadata)
     if len(frames) > len(paths):
         _logger.info("Read %d frames, from %s to %s.", len(frames), names[0], names[-1])
-    if task is None and len(paths) == 1:
-        task = "focus"
-    sources = Sources(
-        frames,
-        names=names,
-        task=task,
-        data_range=_data_range(ranges, origins),
-        reference=_index(reference, origins),
-        n_threads=n_threads,
-    )
-    return sources, metadata
+    settings = reading.settings(origins)
+    if len(paths) == 1:
+        settings["task"] = reading.task or "focus"
+    sources = Sources(frames, recipe, names=names, scratch=scratch, **settings)
+    if settings["task"] is None:
+        announce_task(sources.task)
+    return sources, metadata[sources.reference]
+
+
+def announce_task(task: str) -> None:
+    _logger.info("Task: %s (detected; set another with --task).", task)
 
 
 def _expanded(paths: Sequence[Path]) -> list[Path]:

@@ -1,21 +1,21 @@
 """Fusing arrays."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sparsefuse._errors import OptionError
 from sparsefuse._names import DEFAULT_METHOD
 from sparsefuse.io._files import FilePath
+from sparsefuse.io._rasters import Scratch
 from sparsefuse.io._transform_files import Transform
-from sparsefuse.methods._base import Fusion
-from sparsefuse.methods._table import create_method
-from sparsefuse.pipeline._alignment import size_of, transform_from_points
+from sparsefuse.pipeline._alignment import transform_from_points
+from sparsefuse.pipeline._geometry import size_of
+from sparsefuse.pipeline._plan import Output
 from sparsefuse.pipeline._range import DataRange
-from sparsefuse.pipeline._run import fuse_sources, run
-from sparsefuse.pipeline._sources import Sources
+from sparsefuse.pipeline._recipe import recipe_for
+from sparsefuse.pipeline._sources import Sources, checked_images
 
 
 def fuse(
@@ -30,6 +30,7 @@ def fuse(
     denoise: bool = False,
     decision_map: ArrayLike | None = None,
     colormap: str | None = None,
+    tile_size: int | None = None,
     n_threads: int | None = None,
     device: str = "cpu",
     **method_options: Any,
@@ -40,7 +41,8 @@ def fuse(
     ----------
     images : sequence of array_like of shape (H, W) or (H, W, 3)
         Grey or RGB. The infrared, CT or PET source comes first. Pixels that are NaN, masked
-        or transparent (by a further channel) are no data.
+        or transparent (by a further channel) are no data. Zarr, HDF5 and memory-mapped arrays are
+        read a tile at a time, and the frames of an iterator are moved to a temporary file.
     method : str
         A key of `describe_methods()`.
     task : {"focus", "infrared", "medical"}, optional
@@ -61,6 +63,8 @@ def fuse(
         With `auto`, the source to copy each pixel from, such as an edited `decision_map(images)`.
     colormap : str, optional
         A Matplotlib colour map for the first source, if that is a scalar PET or thermal image.
+    tile_size : int, optional
+        The side of the tiles. By default, large images and deep stacks get tiles that suit them.
     n_threads : int, optional
         All cores by default. The result does not depend on it.
     device : {"cpu", "cuda"}, default="cpu"
@@ -71,17 +75,31 @@ def fuse(
     Returns
     -------
     fused : ndarray
-        In colour if any source is.
+        In colour if any source is. If any source is a Dask array, so is the result.
     """
-    chosen = create_method(method, with_auto_options(method_options, denoise, decision_map), device)
-    if decision_map is not None:
-        task = task or "focus"
-    sources = Sources(
-        images, task=task, data_range=data_range, reference=reference, n_threads=n_threads
+    recipe = recipe_for(
+        method,
+        method_options,
+        device=device,
+        denoise=denoise,
+        decision_map=decision_map,
+        align=align,
+        transform=transform,
+        colormap=colormap,
+        tile_size=tile_size,
     )
-    return fuse_sources(
-        sources.align(align, transform), chosen, device, None, colour_table(colormap)
-    )
+    settings: dict[str, Any] = {
+        "task": task or (None if decision_map is None else "focus"),
+        "data_range": data_range,
+        "reference": reference,
+        "n_threads": n_threads,
+    }
+    rasters = checked_images(images, scratch := Scratch())
+    if any(hasattr(each, "dask") for each in rasters):
+        from sparsefuse.pipeline._dask import fuse_lazily
+
+        return cast(NDArray[Any], fuse_lazily(rasters, recipe, **settings))
+    return Sources(rasters, recipe, scratch=scratch, **settings).fuse(recipe)
 
 
 def decision_map(
@@ -93,20 +111,10 @@ def decision_map(
     n_threads: int | None = None,
 ) -> NDArray[np.intp]:
     """Return the index of the frame that `auto` finds sharpest at each pixel of a focus stack."""
-    sources = Sources(images, task="focus", data_range=data_range, n_threads=n_threads).align(align)
-    return decisions(run(sources, create_method("auto", {"denoise": denoise}), "cpu"))
-
-
-def decisions(fusion: Fusion) -> NDArray[np.intp]:
-    if fusion.weights is None:
-        raise OptionError("only auto and gff give a decision map, and auto only for --task focus")
-    return fusion.weights.argmax(axis=0)
-
-
-def with_auto_options(options: dict[str, Any], denoise: bool, decision_map: Any) -> dict[str, Any]:
-    """Add those that are set, so that other methods refuse them."""
-    given = {"denoise": denoise or None, "decision_map": decision_map}
-    return options | {name: value for name, value in given.items() if value is not None}
+    recipe = recipe_for("auto", {}, denoise=denoise, align=align)
+    sources = Sources(images, recipe, task="focus", data_range=data_range, n_threads=n_threads)
+    (indices,) = sources.run(recipe, Output(None, False, has_map=True))
+    return np.asarray(indices, np.intp)
 
 
 def register(
@@ -130,19 +138,7 @@ def register(
 def transform_of(sources: Sources, points: ArrayLike | None) -> Transform:
     if points is None:
         return sources.find_transform()
-    return transform_from_points(points, list(map(size_of, sources.planes)), sources.reference)
-
-
-def colour_table(name: str | None) -> NDArray[np.float32] | None:
-    if name is None:
-        return None
-    from matplotlib import colormaps
-
-    if name not in colormaps:
-        raise OptionError(
-            f"colormap must be one of Matplotlib's, such as inferno or jet; got {name!r}"
-        )
-    return colormaps[name](np.linspace(0, 1, 256))[:, :3].astype(np.float32)
+    return transform_from_points(points, list(map(size_of, sources.shapes)), sources.reference)
 
 
 def detect_task(images: Iterable[ArrayLike]) -> str:

@@ -42,7 +42,11 @@ def given_windows(data_range: DataRange, dtypes: Sequence[np.dtype[Any]]) -> lis
 
 
 def source_windows(
-    images: Sequence[NDArray[Any]], given: Sequence[Window | None], *, same_sensor: bool
+    images: Sequence[NDArray[Any]],
+    given: Sequence[Window | None],
+    *,
+    same_sensor: bool,
+    all_raw: bool = False,
 ) -> list[Window]:
     """Pictures use their dtype's whole range; raw data, the range that it really spans."""
     windows = list(given)
@@ -55,7 +59,7 @@ def source_windows(
                 i for i, each in enumerate(images) if each.dtype == image.dtype and not given[i]
             ]
         window = full_window(image.dtype)
-        if not all(is_picture(images[member]) for member in group):
+        if all_raw or not all(is_picture(images[member]) for member in group):
             low = min(float(images[member].min()) for member in group)
             high = max(float(images[member].max()) for member in group)
             if not same_sensor:
@@ -83,9 +87,7 @@ def is_picture(image: NDArray[Any]) -> bool:
         return True
     if image.dtype == np.uint16:
         # Data of 14 bits or fewer cannot span this much. Multiples of 257 are 8-bit values.
-        return np.ptp(image) >= 2**14 or all(
-            not (part % 257).any() for part in (image[::16], image)
-        )
+        return np.ptp(image) >= 2**14 or not any((x % 257).any() for x in (image[::16], image))
     return image.dtype.kind == "f" and image.min() >= 0 and image.max() <= 1
 
 

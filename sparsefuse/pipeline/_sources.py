@@ -1,174 +1,165 @@
-"""Checked source images, with their task, windows and aligned planes."""
+"""The images of one scene, set up, aligned and fused in this process."""
 
-import os
-from collections.abc import Iterable, Sequence
-from typing import Any
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from sparsefuse import _checks
 from sparsefuse._errors import OptionError
-from sparsefuse._names import TASKS
-from sparsefuse._progress import track
+from sparsefuse._regions import Grid, whole
 from sparsefuse._threads import thread_count
-from sparsefuse.io._files import FilePath
-from sparsefuse.io._transform_files import Transform, load_transform
-from sparsefuse.methods._base import Plane
-from sparsefuse.pipeline._alignment import find_transform, size_of, transform_if_needed
-from sparsefuse.pipeline._colour import luma
-from sparsefuse.pipeline._layers import fill_gaps, layer_of
-from sparsefuse.pipeline._range import (
-    DataRange,
-    given_windows,
-    output_window,
-    require_overlap,
-    source_windows,
+from sparsefuse.io._picture import LARGE_PIXELS
+from sparsefuse.io._rasters import Raster, Scratch, patchwork
+from sparsefuse.io._read import tidy
+from sparsefuse.io._transform_files import Transform
+from sparsefuse.pipeline._alignment import (
+    find_matrices,
+    looks_misaligned,
+    transform_if_needed,
 )
-from sparsefuse.pipeline._task import task_of
+from sparsefuse.pipeline._geometry import Geometry, require_same_size
+from sparsefuse.pipeline._layers import checked_image, has_alpha
+from sparsefuse.pipeline._plan import Output, Plan
+from sparsefuse.pipeline._planes import Planes
+from sparsefuse.pipeline._range import DataRange, Window, output_window
+from sparsefuse.pipeline._recipe import Recipe
+from sparsefuse.pipeline._runner import Runner
+from sparsefuse.pipeline._setup import Setup, check_reference, default_reference, set_up
+from sparsefuse.pipeline._tile import Tile
+from sparsefuse.pipeline._tiling import fuse_tiles
+
+ALIGNMENT_ADVICE = "use --align or --transform"
+
+
+def checked_images(images: Iterable[Any], scratch: Scratch) -> list[Raster]:
+    """Arrays that come from an iterator have no other owner, so they go to `scratch`."""
+    if isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] in (3, 4):
+        raise ValueError("that is one colour image; give a list of two or more")
+    checked = (checked_image(image, f"source {index}") for index, image in enumerate(images))
+    if isinstance(images, Iterator):
+        checked = (scratch.keep(each) if type(each) is np.ndarray else each for each in checked)
+    rasters = list(checked)
+    if len(rasters) < 2:
+        raise OptionError(f"fusion needs at least two sources, got {len(rasters)}")
+    return rasters
+
+
+def source_names(count: int) -> list[str]:
+    return [f"source {index}" for index in range(count)]
 
 
 class Sources:
-    """Images of one scene. After `align`, their `planes` are ready for any method."""
-
     def __init__(
         self,
-        images: Iterable[ArrayLike],
+        images: Iterable[Any],
+        recipe: Recipe | None = None,
         *,
         names: Sequence[str] | None = None,
         task: str | None = None,
         data_range: DataRange = None,
         reference: int | None = None,
         n_threads: int | None = None,
-        is_slice: bool = False,
+        scratch: Scratch | None = None,
+        is_part: bool = False,
     ) -> None:
-        """A slice of a volume may lie wholly outside the volume's `data_range`."""
-        if isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] in (3, 4):
-            raise ValueError("that is one colour image; give a list of two or more")
-        images = list(images)
-        if len(images) < 2:
-            raise OptionError(f"fusion needs at least two sources, got {len(images)}")
-        self.names = names or [f"source {index}" for index in range(len(images))]
-        self.layers = [layer_of(*each) for each in zip(images, self.names, strict=True)]
-        self.n_threads = thread_count(n_threads)
-
-        given = given_windows(data_range, [image.dtype for image in self.images])
-        for image, window, name in zip(self.images, given, self.names, strict=True):
-            if window and not is_slice:
-                require_overlap(image, window, name)
-        same_sensor = task is None or _checks.one_of(task, TASKS, "task") == "focus"
-        self.windows = source_windows(self.images, given, same_sensor=same_sensor)
-        self.planes = [self._luma(index) for index in range(len(images))]
-        self.task = task or task_of(self._common_parts())
-        if same_sensor and self.task != "focus":
-            shared, self.windows = (
-                self.windows,
-                source_windows(self.images, given, same_sensor=False),
-            )
-            for index, window in enumerate(shared):
-                if window != self.windows[index]:
-                    self.planes[index] = self._luma(index)
-
-        self._is_reference_given = reference is not None
-        self.reference = self._default_reference() if reference is None else reference
-        if self.reference not in range(len(images)):
-            raise OptionError(f"reference must be a source's index, from 0, got {reference!r}")
+        """With a recipe, they are also checked against its method, and aligned as it says."""
+        scratch = scratch or Scratch()
+        self.images, self.n_threads = checked_images(images, scratch), thread_count(n_threads)
+        self.names = names or source_names(len(self.images))
+        self.shapes = [tuple(image.shape) for image in self.images]
+        check_reference(reference, len(self.images))
+        if recipe:
+            recipe.admit(self.shapes, self.names)
+        self._runner, self._given_reference = (
+            Runner(self.images, self.n_threads, scratch),
+            reference,
+        )
+        self.setup: Setup = set_up(self._runner, self.names, task, data_range, is_part)
+        self.geometry = Geometry.plain(
+            self.shapes,
+            default_reference(self.task, self.shapes) if reference is None else reference,
+        )
+        if recipe:
+            self.align(recipe.align, recipe.transform)
 
     @property
-    def images(self) -> list[NDArray[Any]]:
-        return [layer.pixels for layer in self.layers]
+    def task(self) -> str:
+        return self.setup.task
+
+    @property
+    def reference(self) -> int:
+        return self.geometry.reference
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.images[self.reference].dtype
+        return self.images[self.reference].dtype.newbyteorder("=")
 
     @property
-    def output_window(self) -> Any:
-        return output_window(self.dtype, self.windows, self.reference)
+    def output_window(self) -> Window:
+        return output_window(self.dtype, self.setup.windows, self.reference)
+
+    @functools.cached_property
+    def whole(self) -> Tile:
+        region = whole(self.geometry.shape)
+        return Tile(self.images, self.setup, self.geometry, region, self.n_threads)
 
     def find_transform(self) -> Transform:
-        return find_transform(
-            self.planes, self.names, self.reference, self.task == "focus", self.n_threads
-        )
+        planes, is_stack = Planes(self.images, self.setup.windows), self.task == "focus"
+        matrices = find_matrices(planes, self.names, self.reference, is_stack, self.n_threads)
+        return planes.transform(matrices, self.reference)
 
-    def align(self, align: bool | None, transform: Transform | FilePath | None = None) -> "Sources":
-        """Bring the sources onto the reference's grid, and fill in where they have no data."""
-        if align is not None:
-            _checks.boolean(align, "align")
+    def align(self, align: bool | None, transform: Transform | None = None) -> Self:
+        """Bring the sources onto the reference's grid."""
+        if align:
+            transform = self.find_transform()
+        elif transform is None:
+            require_same_size(self.shapes, self.names, ALIGNMENT_ADVICE)
+            is_checked = align is None and self.task == "focus"
+            if is_checked and looks_misaligned(self._runner, self.setup, self.shapes):
+                planes = Planes(self.images, self.setup.windows)
+                transform = transform_if_needed(planes, self.names, self.reference, self.n_threads)
         if transform is not None:
-            if align is not None:
-                raise OptionError("give either a transform or align, not both")
-            self._apply(
-                load_transform(transform) if isinstance(transform, str | os.PathLike) else transform
-            )
-        elif align:
-            self._apply(self.find_transform())
-        else:
-            for image, name in zip(self.images, self.names, strict=True):
-                require_same_size(
-                    self.images[0], self.names[0], image, name, "; use --align or --transform"
-                )
-            if align is None and self.task == "focus":
-                self._apply(
-                    transform_if_needed(self.planes, self.names, self.reference, self.n_threads)
-                )
-        self.planes = self._filled()
+            self.geometry = Geometry.transformed(self.shapes, transform, self._given_reference)
         return self
 
-    def _apply(self, transform: Transform | None) -> None:
-        if transform is None:
-            return
-        if (sizes := [size_of(plane) for plane in self.planes]) != list(transform.sizes):
-            raise ValueError(
-                f"the transform is for sources of sizes {transform.sizes}, not {sizes}"
-            )
-        if self._is_reference_given:
-            to_reference = np.linalg.inv(transform.matrices[self.reference])
+    def output(self, dtype: np.dtype[Any] | None = None) -> Output:
+        """Describe the image in the sources' dtype, or in the whole range of another."""
+        gaps, matrices = self.setup.has_gaps, self.geometry.matrices
+        is_ever_empty = all(x or each is not None for x, each in zip(gaps, matrices, strict=True))
+        is_clear = any(x and has_alpha(each) for x, each in zip(gaps, self.shapes, strict=True))
+        dtype = self.dtype if dtype is None else dtype
+        return Output(dtype, dtype == self.dtype, is_ever_empty and is_clear)
+
+    def plan(self, recipe: Recipe, dtype: np.dtype[Any] | None = None) -> Plan:
+        return Plan(self.setup, self.geometry, recipe, self.output(dtype))
+
+    def fuse(self, recipe: Recipe, dtype: np.dtype[Any] | None = None) -> NDArray[Any]:
+        return np.ascontiguousarray(self.run(recipe, self.output(dtype))[0])
+
+    def run(self, recipe: Recipe, output: Output, *, may_spill: bool = False) -> list[Raster]:
+        """Return the image and the map, of those that are wanted. Large ones may stay on disk."""
+        plan = Plan(self.setup, self.geometry, recipe, output)
+        grid, tiles = fuse_tiles(self._runner, plan, [self.task], self.geometry, recipe)
+        shape = self.geometry.shape
+        if may_spill and shape[0] * shape[1] > LARGE_PIXELS:
+            kept = zip(*(list(map(self._runner.keep, each)) for each in tiles), strict=True)
+            results: list[Raster] = [
+                patchwork(grid, pieces.__getitem__, shape + pieces[0].shape[2:], pieces[0].dtype)
+                for pieces in kept
+            ]
         else:
-            to_reference, self.reference = np.eye(3), transform.reference
-        shape = self.planes[self.reference].shape
-        for index, matrix in enumerate(track(transform.matrices @ to_reference, "Resampling")):
-            if self.planes[index].shape != shape or not np.allclose(matrix, np.eye(3)):
-                self.layers[index] = self.layers[index].warped(matrix, shape, self.n_threads)
-                self.planes[index] = self._luma(index)
-
-    def _common_parts(self) -> list[Plane]:
-        """Return the planes, each flat wherever any has no data."""
-        masks = [layer.opacity > 0 for layer in self.layers if layer.opacity is not None]
-        if (
-            not masks
-            or len({plane.shape for plane in self.planes}) > 1
-            or not (seen := np.all(masks, axis=0)).any()
-        ):
-            return self.planes
-        return [np.where(seen, plane, plane[seen].mean()) for plane in self.planes]
-
-    def _filled(self) -> list[Plane]:
-        # Within a stack the neighbours look the same, so a short fade is enough.
-        radius = 4 if self.task == "focus" else max(min(self.planes[0].shape) // 25, 4)
-        return fill_gaps(
-            self.planes, [layer.opacity for layer in self.layers], radius, self.n_threads
-        )
-
-    def _luma(self, index: int) -> Plane:
-        return luma(self.images[index], self.windows[index], self.n_threads)
-
-    def _default_reference(self) -> int:
-        """The first of a stack. Otherwise the photograph or MRI, which by custom comes last."""
-        if self.task == "focus":
-            return 0
-        ranks = [
-            (plane.size, image.ndim * (self.task == "infrared"))
-            for image, plane in zip(self.images, self.planes, strict=True)
-        ]
-        return max(range(len(ranks)), key=lambda index: (ranks[index], index))
+            results = _pasted(grid, tiles, shape)
+        return list(map(tidy, results))
 
 
-def require_same_size(
-    first: NDArray[Any], first_name: str, other: NDArray[Any], name: str, advice: str = ""
-) -> None:
-    if first.shape[:2] != other.shape[:2]:
-        raise ValueError(
-            f"sizes differ: {first_name} is {first.shape[1]}x{first.shape[0]}, "
-            f"but {name} is {other.shape[1]}x{other.shape[0]}{advice}"
-        )
+def _pasted(grid: Grid, tiles: Iterable[list[NDArray[Any]]], shape: tuple[int, int]) -> list[Any]:
+    wholes: list[NDArray[Any]] = []
+    for region, parts in zip(grid.regions(), tiles, strict=True):
+        if region == whole(shape):
+            return parts
+        wholes = wholes or [np.empty(shape + part.shape[2:], part.dtype) for part in parts]
+        for each, part in zip(wholes, parts, strict=True):
+            each[region] = part
+    return wholes

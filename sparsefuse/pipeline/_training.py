@@ -19,7 +19,7 @@ from sparsefuse.io._write import write_image
 from sparsefuse.methods._base import Plane
 from sparsefuse.methods._csr import base_layer
 from sparsefuse.pipeline._colour import luma
-from sparsefuse.pipeline._layers import layer_of
+from sparsefuse.pipeline._layers import whole_layer
 from sparsefuse.pipeline._range import source_windows
 from sparsefuse.sparse._filter_learning import learn_filters
 from sparsefuse.sparse._learn import train
@@ -109,7 +109,7 @@ def companions(output: Path, inputs: Sequence[Path], *names: str) -> list[Path]:
 
 
 def read_plane(path: Path) -> Plane:
-    image = layer_of(read_image(path), str(path)).pixels
+    image = whole_layer(read_image(path), str(path)).pixels
     return luma(image, source_windows([image], [None], same_sensor=False)[0], 1)
 
 

@@ -12,9 +12,8 @@ from scipy import ndimage
 from sparsefuse._errors import OptionError
 from sparsefuse._progress import hide_progress, track
 from sparsefuse.io._volumes import Volume, read_volume, write_nifti
-from sparsefuse.methods._base import Method
 from sparsefuse.pipeline._range import DataRange, given_windows, source_windows
-from sparsefuse.pipeline._run import fuse_sources, job_for
+from sparsefuse.pipeline._recipe import Recipe
 from sparsefuse.pipeline._sources import Sources
 
 _logger = logging.getLogger("sparsefuse")
@@ -24,14 +23,12 @@ _SLICES_FOR_FITTING = 12
 def fuse_volumes(
     paths: Sequence[Path],
     output: Path,
-    method: Method,
-    device: str,
-    colours: NDArray[np.float32] | None,
+    recipe: Recipe,
     *,
     task: str | None,
     reference: int | None,
     data_range: DataRange,
-    max_pixels: int,
+    max_pixels: int | None,
     n_threads: int | None,
 ) -> None:
     """Each source has one window, and the method one dictionary, for the whole volume."""
@@ -49,29 +46,29 @@ def fuse_volumes(
     given = given_windows(data_range, [each.dtype for each in values])
     windows = source_windows(values, given, same_sensor=task == "focus")
     del values
+    names = list(map(str, paths))
+    recipe.admit([grid.voxels.shape[2:4]] * len(paths), names)
 
     def views(time: int, index: int) -> list[NDArray[Any]]:
         return [_slice(volume, time, grid, index) for volume in volumes]
 
     def prepared(images: list[NDArray[Any]]) -> Sources:
         settings: dict[str, Any] = {"task": task, "reference": reference, "n_threads": n_threads}
-        return Sources(
-            images, names=list(map(str, paths)), data_range=windows, is_slice=True, **settings
-        ).align(False)
+        return Sources(images, names=names, data_range=windows, is_part=True, **settings)
 
     places = list(np.ndindex(n_times, grid.voxels.shape[1]))
-    sample = [views(*place) for place in places[:: -(-len(places) // _SLICES_FOR_FITTING)]]
-    mosaic = prepared([np.concatenate(each) for each in zip(*sample, strict=True)])
-    method = method.fit(mosaic.planes, job_for(mosaic, device))
-    is_colour = colours is not None or any(volume.voxels.ndim == 5 for volume in volumes)
+    if recipe.method.needs_sample:
+        some = [prepared(views(*at)) for at in places[:: -(-len(places) // _SLICES_FOR_FITTING)]]
+        samples = [each.whole.sample(recipe.method.cleans_colours) for each in some]
+        recipe = some[0].plan(recipe).fitted(samples, some[0].n_threads).recipe
+    is_colour = recipe.colours is not None or any(volume.voxels.ndim == 5 for volume in volumes)
     dtype = np.dtype(np.uint8) if is_colour else grid.voxels.dtype.newbyteorder("=")
     fused = np.empty((n_times, *grid.voxels.shape[1:4]) + (3,) * is_colour, dtype)
     overlaps = np.zeros(len(volumes), bool)
     for place in track(places, "Fusing"):
         with hide_progress():
-            sources = prepared(views(*place))
-            fused[place] = fuse_sources(sources, method, device, dtype, colours)
-        overlaps |= [layer.opacity is None or layer.opacity.any() for layer in sources.layers]
+            fused[place] = prepared(images := views(*place)).fuse(recipe, dtype)
+        overlaps |= [np.isfinite(image).any() for image in images]
     if not overlaps.all():
         stray = paths[int(overlaps.argmin())]
         raise ValueError(f"{stray} lies wholly outside {paths[reference]}; register them first")

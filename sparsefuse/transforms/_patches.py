@@ -85,9 +85,11 @@ def origins(shape: Sequence[int], size: int, stride: int) -> list[NDArray[np.int
 
 
 def pad_to_patch(image: NDArray[Any], size: int) -> NDArray[Any]:
-    if min(image.shape) >= size:
+    """Mirror the last two axes out to `size`."""
+    if min(image.shape[-2:]) >= size:
         return image
-    return np.pad(image, [(0, max(size - side, 0)) for side in image.shape], "symmetric")
+    padding = [(0, max(size - side, 0)) for side in image.shape[-2:]]
+    return np.pad(image, [(0, 0)] * (image.ndim - 2) + padding, "symmetric")
 
 
 def divide_by_coverage(
@@ -105,11 +107,11 @@ def coverage(starts: NDArray[np.int64], size: int) -> NDArray[Any]:
 def sample_patches(
     image: NDArray[Any], size: int, count: int, rng: np.random.Generator
 ) -> NDArray[Any]:
-    """Return `count` different patches at random, or all if there are fewer."""
-    windows = sliding_window_view(pad_to_patch(image, size), (size, size))
-    n_rows, n_columns = windows.shape[:2]
-    chosen = rng.choice(n_rows * n_columns, min(count, n_rows * n_columns), replace=False)
-    return windows[np.divmod(np.sort(chosen), n_columns)].reshape(len(chosen), -1)
+    """Return `count` different patches of an image or a stack at random, or all if fewer."""
+    windows = sliding_window_view(pad_to_patch(image, size), (size, size), axis=(-2, -1))
+    n_places = math.prod(places := windows.shape[:-2])
+    chosen = rng.choice(n_places, min(count, n_places), replace=False)
+    return windows[np.unravel_index(np.sort(chosen), places)].reshape(len(chosen), -1)
 
 
 @kernel

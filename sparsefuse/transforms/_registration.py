@@ -21,6 +21,7 @@ Matrix = NDArray[np.float64]
 
 _THUMBNAIL = 96
 _TILE, _REACH, _MAX_TILES = 32, 8, 16
+_GLIMPSE_TILES = 6
 _RIM = 4  # What `_directions` loses on each side.
 
 
@@ -51,9 +52,18 @@ def find_similarity(fixed: Image, moving: Image, *, same_sensor: bool, n_threads
     return Match(matrix, tiles.prominence(), tiles.spread(*halves))
 
 
+def glimpse_spans(length: int) -> list[slice]:
+    """Return all that `may_be_misaligned` looks at along one axis, to be joined end to end."""
+    margin = _REACH + _RIM
+    if length <= _GLIMPSE_TILES * (_TILE + 2 * margin):
+        return [slice(0, length)]
+    starts = np.linspace(0, length - _TILE, _GLIMPSE_TILES).astype(int).tolist()
+    return [slice(max(at - margin, 0), min(at + _TILE + margin, length)) for at in starts]
+
+
 def may_be_misaligned(fixed: Image, moving: Image) -> bool:
     """A quick look at a same-sensor pair: do many tiles fail to match in place?"""
-    tiles = _Tiles(fixed, moving, None, same_sensor=True, n_tiles=6)
+    tiles = _Tiles(fixed, moving, None, same_sensor=True, n_tiles=_GLIMPSE_TILES)
     strongest = tiles.surfaces.reshape(len(tiles.surfaces), -1)
     offsets = np.hypot(*(np.array(np.divmod(strongest.argmax(axis=1), 2 * _REACH + 1)) - _REACH))
     weights = strongest.max(axis=1).clip(0) ** 2

@@ -1,0 +1,123 @@
+"""Video files, through FFmpeg. Needs the `video` extra."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsefuse._extras import require
+from sparsefuse.io._files import reading, replacing
+from sparsefuse.io._folders import VIDEO_FORMATS
+from sparsefuse.io._picture import require_within
+
+require("av", "video")
+
+import av  # noqa: E402
+
+_DEMUXERS = "mov,matroska,avi,mpegts,mpeg,asf,flv"  # Not playlists, which open other addresses
+_TICK = Fraction(1, 90_000)
+_H264_OPTIONS = {"crf": "17", "preset": "veryfast"}
+_BT709, _LIMITED_RANGE = 1, 1  # FFmpeg's codes
+
+
+def _opened(file: Any) -> Any:
+    container = av.open(file, "r", options={"format_whitelist": _DEMUXERS})
+    if not container.streams.video:
+        raise ValueError("it holds no video")
+    return container
+
+
+def video_timing(path: Path) -> tuple[Fraction, int | None]:
+    """Return the frames a second, and their number if the file says."""
+    with reading(path), open(path, "rb") as file, _opened(file) as container:
+        stream = container.streams.video[0]
+        rate = stream.guessed_rate or stream.average_rate
+        estimate = round((container.duration or 0) * rate / av.time_base)
+        return rate, stream.frames or estimate or None
+
+
+def video_frames(path: Path, max_pixels: int | None) -> Iterator[tuple[float, NDArray[Any]]]:
+    """Yield each frame upright, as grey or RGB of 8 or 16 bits, with its seconds from the first."""
+    with reading(path), open(path, "rb") as file, _opened(file) as container:
+        stream, start = container.streams.video[0], None
+        require_within(stream.width * stream.height, max_pixels)
+        stream.thread_type = "AUTO"
+        for index, frame in enumerate(container.decode(stream)):
+            time = index / stream.guessed_rate if frame.time is None else frame.time
+            start = time if start is None else start
+            yield float(time - start), np.rot90(_pixels(frame), round(frame.rotation / 90))
+
+
+def _pixels(frame: Any) -> NDArray[Any]:
+    is_deep = frame.format.components[0].bits > 8
+    if frame.format.name.startswith("gray"):
+        # Raw counts are left as they are, whatever range the file claims.
+        return frame.to_ndarray() if is_deep else frame.to_ndarray(format="gray")
+    return frame.to_ndarray(format="rgb48le" if is_deep else "rgb24")
+
+
+def video_dtype(path: Path, dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return the dtype nearest to `dtype` that the file holds."""
+    return np.dtype(np.uint16 if _is_lossless(path) and dtype.itemsize > 1 else np.uint8)
+
+
+def _is_lossless(path: Path) -> bool:
+    return VIDEO_FORMATS[path.suffix.lower()] == "matroska"
+
+
+@contextlib.contextmanager
+def video_writer(path: Path, rate: Fraction) -> Iterator[Callable[[float, NDArray[Any]], None]]:
+    """Yield a function that adds a frame at a time in seconds. Only Matroska is lossless."""
+    is_lossless = _is_lossless(path)
+    with replacing(path) as file, av.open(file, "w", VIDEO_FORMATS[path.suffix.lower()]) as output:
+        stream: Any = output.add_stream(
+            "ffv1" if is_lossless else "libx264", rate, {} if is_lossless else _H264_OPTIONS
+        )
+        codec = stream.codec_context
+        codec.time_base = 1 / rate if path.suffix.lower() == ".avi" else _TICK
+        last_tick = -1
+
+        def add(seconds: float, pixels: NDArray[Any]) -> None:
+            nonlocal last_tick
+            frame = _lossless_frame(pixels) if is_lossless else _h264_frame(pixels)
+            if last_tick < 0:
+                codec.width, codec.height, codec.pix_fmt = (
+                    frame.width,
+                    frame.height,
+                    frame.format.name,
+                )
+                if not is_lossless:
+                    codec.colorspace, codec.color_range = _BT709, _LIMITED_RANGE
+            last_tick = max(round(seconds / codec.time_base), last_tick + 1)
+            frame.pts, frame.time_base = last_tick, codec.time_base
+            output.mux(stream.encode(frame))
+
+        yield add
+        output.mux(stream.encode())
+
+
+def _frame(pixels: NDArray[Any]) -> Any:
+    channels = np.atleast_3d(pixels)
+    is_grey, is_deep = channels.shape[2] < 3, pixels.dtype != np.uint8
+    layout = [["rgb24", "rgb48le"], ["gray", "gray16le"]][is_grey][is_deep]
+    opaque = channels[..., 0] if is_grey else channels[..., :3]
+    return av.VideoFrame.from_ndarray(np.ascontiguousarray(opaque), layout)
+
+
+def _lossless_frame(pixels: NDArray[Any]) -> Any:
+    frame = _frame(pixels)
+    return frame.reformat(format={"rgb24": "bgr0", "rgb48le": "gbrp16le"}.get(frame.format.name))
+
+
+def _h264_frame(pixels: NDArray[Any]) -> Any:
+    """Players want halved chroma, and so even sides."""
+    channels = np.atleast_3d(pixels)
+    rgb = channels[..., :3] if channels.shape[2] > 2 else channels[..., :1].repeat(3, axis=2)
+    padded = np.pad(rgb, [(0, len(rgb) % 2), (0, rgb.shape[1] % 2), (0, 0)], "edge")
+    return _frame(padded).reformat(
+        format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG"
+    )
