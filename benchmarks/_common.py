@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import sparsefuse as sf
+from sparsefuse.io._write import write_image
 
 DATA = Path(os.environ.get("SPARSEFUSE_DATA", "../shared")).resolve() / "data"
 COMMAND = [sys.executable, "-m", "sparsefuse"]
@@ -57,6 +58,13 @@ def enlarged(image, height, width):
     """Mirror an image out to a size, which keeps its detail natural."""
     padding = [(0, max(height - image.shape[0], 0)), (0, max(width - image.shape[1], 0)), (0, 0)]
     return np.pad(image, padding[: image.ndim], "symmetric")[:height, :width].copy()
+
+
+def save_enlarged_pair(scene, folder, height, width, suffix=".png", read=sf.read_image):
+    paths = [Path(folder, f"{name}{suffix}") for name in "ab"]
+    for path, source in zip(paths, source_paths(scene), strict=True):
+        write_image(path, enlarged(read(source), height, width))
+    return paths
 
 
 def real_patches(folder, count, size=8):

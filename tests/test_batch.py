@@ -75,12 +75,17 @@ def assert_same_folders(left, right):
     assert left == right
 
 
+def hear_ctrl_c():
+    """A shell's background jobs inherit a deaf ear."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_batch_ends_up_as_an_undisturbed_one(cli, stop):
     save_many(40)
     cli("batch", "ir", "vi", "-o", "calm")
     command = "batch", "ir", "vi", "-o", "out"
-    with subprocess.Popen([sys.executable, "-m", "sparsefuse", *command]) as process:
+    with subprocess.Popen([sys.executable, "-m", "sparsefuse", *command], preexec_fn=hear_ctrl_c) as process:
         while process.poll() is None and not (
             len(list(Path("out").glob("*.png"))) >= 3 and any(Path("out").glob(".*.partial"))
         ):

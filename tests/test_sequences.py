@@ -32,12 +32,13 @@ def largest_step(frames):
 def test_a_hot_object_does_not_move_the_background(method):
     options = {"n_steps": 10, "stride": 4} if method == "itfsae" else {}
     stream = sf.StreamFuser(method, **options)
-    frames = [[with_hot_object(width), VISIBLE] for width in (0, 0, 10, 20, 30, 40, 40, 40, 0, 0)]
-    fused = np.array([stream.fuse(each) for each in frames]) @ [0.299, 0.587, 0.114]
+    widths = 0, 0, 10, 20, 30, 40, 40, 40, 0, 0
+    frames = [[with_hot_object(width), VISIBLE[..., 1]] for width in widths]
+    fused = np.array([stream.fuse(each) for each in frames])
     background = np.ones(RAW.shape, bool)
-    background[40:130, :60] = False
-    assert largest_step(fused[:, background]) <= 1.001
-    assert fused[5, 70:100, 10:30].mean() > fused[0, 70:100, 10:30].mean() + 20
+    background[52:118, :48] = False
+    assert largest_step(fused[:, background]) <= 1
+    assert fused[5, 70:100, 10:30].mean() > fused[0, 70:100, 10:30].mean() + 10
     one_by_one = [sf.fuse(each, method, **options)[background] for each in frames[1:3]]
     assert largest_step(one_by_one) > 20
 

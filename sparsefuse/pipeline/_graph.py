@@ -31,6 +31,9 @@ class Graph(Runner):
         for each in self._arrays:
             self._sources |= each.__dask_optimize__(each.__dask_graph__(), each.__dask_keys__())
         self._token, self._tasks = uuid.uuid4().hex, dict(self._sources)
+        for each in self._arrays:  # Persisted chunks last only as long as their futures.
+            graph = each.__dask_graph__()
+            self._tasks |= {key: node for key, node in graph.items() if isinstance(node, TaskRef)}
         self._gate: TaskRef | None = None
         self._reread: dict[Any, Any] = {}
 

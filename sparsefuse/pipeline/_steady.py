@@ -34,9 +34,10 @@ def has_lost_sight(window: Window, values: NDArray[Any]) -> bool:
 
 
 class Damper:
-    """Lets the result's brightness change only slowly where the sources have not changed.
+    """Lets the result change only slowly where the sources have not changed.
 
-    A method's reach is long: a hot object would otherwise shift the shading of all around it.
+    A hot object would otherwise shift the shading of all within a method's reach, and the least
+    change could flip a method's choice between two sources.
     """
 
     def __init__(self) -> None:
@@ -46,14 +47,20 @@ class Damper:
         fused = np.clip(fused, 0, 1)
         if self._last is not None:
             last_planes, last_fused = self._last
-            motion = sum(
-                np.abs(box_mean(now - last, _RADIUS))
-                for now, last in zip(planes, last_planes, strict=True)
-            )
-            # Averaged again, since a moving texture's changes cancel out here and there.
-            allowed = _MAX_GAIN * box_mean(np.asarray(motion), _RADIUS)
-            np.maximum(allowed, _MAX_UNPROMPTED_CHANGE, out=allowed)
-            change = box_mean(fused - last_fused, _RADIUS)
-            fused -= change - np.clip(change, -allowed, allowed)
+            changes = [now - last for now, last in zip(planes, last_planes, strict=True)]
+            change = fused - last_fused
+            # Noise would excuse much at any one pixel, so local means are held back too.
+            means = [box_mean(each, _RADIUS) for each in changes]
+            change -= _excess(box_mean(change, _RADIUS), means)
+            change -= _excess(change, changes)
+            fused = last_fused + change
         self._last = planes, fused
         return fused
+
+
+def _excess(change: Plane, causes: Sequence[Plane]) -> Plane:
+    """Return the part of `change` that the sources' changes nearby cannot account for."""
+    motion = np.asarray(sum(map(np.abs, causes)))
+    allowed = _MAX_GAIN * np.maximum(motion, box_mean(motion, _RADIUS))
+    np.maximum(allowed, _MAX_UNPROMPTED_CHANGE, out=allowed)
+    return change - np.minimum(np.maximum(change, -allowed), allowed)
