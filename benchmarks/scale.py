@@ -25,9 +25,7 @@ from sparsefuse.io._write import write_image
 def write_stack(folder, count, height, width, suffix):
     """Each frame is sharp in a strip of its own. TIFFs are 16-bit."""
     folder.mkdir()
-    near, far = (
-        enlarged(sf.read_image(path), height, width) for path in source_paths("lytro/01")
-    )
+    near, far = (enlarged(sf.read_image(path), height, width) for path in source_paths("lytro/01"))
     if suffix == ".tif":
         near, far = near * np.uint16(251), far * np.uint16(251)
     for index in range(count):
@@ -103,7 +101,7 @@ def batch(folder, count=1000):
         Image.fromarray(fused).save(folder / "loop.png", compress_level=2)
     loop, cores = time.perf_counter() - start, len(os.sched_getaffinity(0))
     seconds, peak = run("batch", folder / "a", folder / "b", "-o", folder / "out")
-    heading("Pairs of 640×512", "`batch`, s", "A plain loop, s", "Cores", "Ratio", "Peak MB")
+    heading("Pairs of 640x512", "`batch`, s", "A plain loop, s", "Cores", "Ratio", "Peak MB")
     row(count, seconds, loop, cores, seconds / (loop / cores), peak)
 
 
@@ -113,7 +111,7 @@ def video(folder, count=200):
     steady, plain = best_times(
         lambda: list(map(stream.fuse, moments)), lambda: list(map(sf.fuse, moments)), repeats=1
     )
-    heading("Raw 640×512 pairs", "`StreamFuser`, frames a second", "`fuse`")
+    heading("Raw 640x512 pairs", "`StreamFuser`, frames a second", "`fuse`")
     row(count, count / steady, count / plain)
 
 

@@ -58,6 +58,15 @@ def assembled(region: Region, parts: Iterable[tuple[Region, Any]], axis: int = 0
     return out
 
 
+def shifted(part: Region, outer: Region) -> Region:
+    """Undo `within`."""
+    rows, columns = (
+        slice(span.start + frame.start, span.stop + frame.start)
+        for span, frame in zip(part, outer, strict=True)
+    )
+    return rows, columns
+
+
 def mosaic(pieces: Sequence[NDArray[Any]], n_columns: int) -> NDArray[Any]:
     """Join pieces that come in reading order."""
     starts = range(0, len(pieces), n_columns)

@@ -85,7 +85,9 @@ def test_a_stopped_batch_ends_up_as_an_undisturbed_one(cli, stop):
     save_many(40)
     cli("batch", "ir", "vi", "-o", "calm")
     command = "batch", "ir", "vi", "-o", "out"
-    with subprocess.Popen([sys.executable, "-m", "sparsefuse", *command], preexec_fn=hear_ctrl_c) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", "sparsefuse", *command], preexec_fn=hear_ctrl_c
+    ) as process:
         while process.poll() is None and not (
             len(list(Path("out").glob("*.png"))) >= 3 and any(Path("out").glob(".*.partial"))
         ):

@@ -9,11 +9,12 @@ import numpy as np
 
 from sparsefuse import _checks
 from sparsefuse._errors import OptionError
+from sparsefuse._lazy import Lazy
 from sparsefuse._progress import track
 from sparsefuse.methods import _blending as blending
 from sparsefuse.methods import _focus as focus
 from sparsefuse.methods import _structure as structure
-from sparsefuse.methods._base import Fusion, Job, Method, Plane, Tiling, option
+from sparsefuse.methods._base import Fusion, Job, Method, Plane, Selection, Tiling, option
 from sparsefuse.methods._blending import SETTINGS
 
 # Clean photographs measure up to 3 levels of noise, so decisions ignore that much.
@@ -41,7 +42,7 @@ class Auto(Method):
 
     def tiling(self, job: Job) -> Tiling:
         if self.decision_map is not None:
-            inner = Tiling(0)
+            inner = Tiling(0, streams=True)
         elif job.task == "focus":
             inner = focus.tiling(job.shape)
         else:
@@ -50,7 +51,8 @@ class Auto(Method):
         coarse = inner.coarse and inner.coarse._replace(
             reducing_halo=inner.coarse.reducing_halo + structure.HALO
         )
-        return Tiling(inner.halo + structure.HALO, math.lcm(inner.step, _VIEW_STRIDE), coarse)
+        step, streams = math.lcm(inner.step, _VIEW_STRIDE), inner.streams and not self.denoise
+        return Tiling(inner.halo + structure.HALO, step, coarse, streams=streams)
 
     @property
     def needs_sample(self) -> bool:
@@ -67,26 +69,25 @@ class Auto(Method):
             ],
         )
 
-    def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
+    def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion | Selection:
+        views = self._views(planes, job)
+        if self.denoise:
+            planes = views = list(track(views, "Denoising"))
         if self.decision_map is not None:
-            weights = _chosen(self.decision_map, len(planes), job)
-        elif job.task != "focus":
-            views = self._views(planes, job)
-            planes, settings = views if self.denoise else planes, SETTINGS[job.task]
-            return Fusion(blending.blend(planes, views, settings, self.sparse, job))
-        elif job.coarse is not None:
-            weights = focus.enlarged(job.coarse, planes[0].shape, job.n_threads)
+            selection = _chosen(self.decision_map, len(planes), job)
+        elif job.task == "focus":
+            shares = job.coarse
+            if shares is None:
+                shares = focus.weights(focus.sharpness(views, job), job.n_threads)
+            selection = focus.enlarged(shares, job)
         else:
-            views = self._views(planes, job)
-            small = focus.weights(focus.sharpness(views, job), job.n_threads)
-            weights = focus.enlarged(small, planes[0].shape, job.n_threads)
-            return _mixed(views if self.denoise else planes, weights)
-        return _mixed(self._views(planes, job) if self.denoise else planes, weights)
+            return Fusion(blending.blend(planes, list(views), SETTINGS[job.task], self.sparse, job))
+        return selection.applied(planes) if self.denoise else selection
 
     def reduce(self, planes: Sequence[Plane], job: Job) -> Plane:
-        views = self._views(planes, job)
         if job.task == "focus":
-            return focus.sharpness(views, job)
+            return focus.sharpness(self._views(planes, job), job)
+        views = list(self._views(planes, job))
         return blending.reduced(views if self.denoise else planes, views)
 
     def fuse_reduced(self, reduced: Plane, job: Job) -> Plane:
@@ -108,9 +109,8 @@ class Auto(Method):
             result[..., channel] = 2 * clean - 0.5
         return result - result.min(axis=2, keepdims=True)
 
-    def _views(self, planes: Sequence[Plane], job: Job) -> list[Plane]:
-        pairs = zip(track(planes, "Coding"), self.noise_levels, strict=True)
-        return [self._view(plane, noise, job) for plane, noise in pairs]
+    def _views(self, planes: Sequence[Plane], job: Job) -> Sequence[Plane]:
+        return Lazy(len(planes), lambda at: self._view(planes[at], self.noise_levels[at], job))
 
     def _view(self, plane: Plane, noise: float, job: Job) -> Plane:
         """Return the plane as decisions should see it: without noise to follow."""
@@ -128,19 +128,14 @@ def _differences(rgb: Plane) -> list[Any]:
     return [(rgb[..., channel] - rgb[..., 1]) / 2 + 0.5 for channel in (0, 2)]
 
 
-def _chosen(indices: Any, n_sources: int, job: Job) -> Plane:
+def _chosen(indices: Any, n_sources: int, job: Job) -> Selection:
     if indices.shape != job.shape:
         raise ValueError(
             f"decision_map must have the sources' shape, {job.shape}, not {indices.shape}"
         )
-    weights = np.array([indices[job.region] == source for source in range(n_sources)], np.float32)
-    if not weights.any(axis=0).all():
+    here = indices[job.region]
+    if not (present := set(np.unique(here).tolist())) <= set(range(n_sources)):
         raise OptionError(f"decision_map must hold whole numbers from 0 to {n_sources - 1}")
-    return weights
-
-
-def _mixed(planes: Sequence[Plane], weights: Plane) -> Fusion:
-    fused = planes[0] * weights[0]
-    for plane, weight in zip(planes[1:], weights[1:], strict=True):
-        fused += plane * weight
-    return Fusion(fused, weights)
+    return Selection(
+        Lazy(n_sources, lambda at: (here == at).astype(np.float32) if at in present else None)
+    )

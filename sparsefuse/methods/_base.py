@@ -51,12 +51,25 @@ class Tiling(NamedTuple):
     coarse: CoarseLevel | None = None
     measures: bool = False
     """Whether every tile must first go through `measure`."""
+    streams: bool = False
+    """Whether it holds one plane at a time. Each is then read when asked for, and not kept."""
 
 
 class Fusion(NamedTuple):
     plane: Plane
     weights: NDArray[np.float32] | None = None
     """Each source's share of each pixel, of shape (n_sources, height, width)."""
+
+
+class Selection(NamedTuple):
+    """Weights alone, from a method that only chooses. The pipeline mixes the pixels by them."""
+
+    weights: Sequence[Plane | None]
+    """None for a source that has no share anywhere. They may be made one at a time."""
+
+    def applied(self, planes: Sequence[Plane]) -> Fusion:
+        weights = np.array([0 * planes[0] if each is None else each for each in self.weights])
+        return Fusion(np.einsum("sij,sij->ij", weights, np.array(planes)), weights)
 
 
 def option(default: Any, check: Callable[[Any, str], Any], meaning: str) -> Any:
@@ -80,7 +93,7 @@ class Method:
     bytes_per_pixel: ClassVar[int] = 60
     """The memory that it takes for each source, if it cannot be tiled."""
 
-    def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
+    def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion | Selection:
         raise NotImplementedError
 
     def tiling(self, job: Job) -> Tiling | None:

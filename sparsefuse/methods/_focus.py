@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from sparsefuse._lazy import Lazy
+from sparsefuse._regions import shape_of, shrunk
 from sparsefuse._threads import map_blocks
-from sparsefuse.methods._base import CoarseLevel, Job, Plane, Tiling
+from sparsefuse.methods._base import CoarseLevel, Job, Plane, Selection, Tiling
 from sparsefuse.transforms._filters import absolute_laplacian, box_mean, guided_filter, smooth
 from sparsefuse.transforms._pyramid import even_sided, expand, reduce
 
@@ -23,19 +25,21 @@ _FAINT = 2e-4
 _OVERRULING_LEADS = 4, 12
 _CLEAR_RATIOS = 1.6, 3
 _CALM = 24
+_NEGLIGIBLE = 1e-9
 _EXPOSURE_GAPS = 1 / 255, 2.5 / 255
 
 
 def tiling(shape: Sequence[int]) -> Tiling:
     scale = 2 ** _n_halvings(shape)
     reach = _VOTE_RADIUS + 2 * _REGION[0] + _INTERIOR + 2 * _EDGE[0] + 2 * _CALM
-    return Tiling(2 * scale, scale, CoarseLevel(scale, 4 * scale, reach * scale, scale))
+    coarse = CoarseLevel(scale, 4 * scale, reach * scale, scale)
+    return Tiling(2 * scale, scale, coarse, streams=True)
 
 
 def sharpness(planes: Sequence[Plane], job: Job) -> Plane:
     """Return each reduced plane, and its Laplacian's energy summed over the levels down to it."""
     n_halvings = _n_halvings(job.shape)
-    out = np.empty((len(planes), 2, *(-(-side >> n_halvings) for side in planes[0].shape)), "f4")
+    out = np.empty((len(planes), 2, *shape_of(shrunk(job.region, 2**n_halvings))), np.float32)
 
     def measure(source: int) -> None:
         plane = planes[source]
@@ -94,21 +98,25 @@ def weights(measured: Plane, n_threads: int) -> Plane:
 
     def calmed(source: int) -> Plane:
         share = shares[source]
-        return share + doubt * (box_mean(box_mean(share, _CALM), _CALM) - share)
+        share = share + doubt * (box_mean(box_mean(share, _CALM), _CALM) - share)
+        return share * (share > _NEGLIGIBLE)  # Exact zeros spare the reading of a frame.
 
     assign(calmed)
     return shares
 
 
-def enlarged(shares: Plane, shape: Sequence[int], n_threads: int) -> Plane:
-    """Undo the halvings that led from `shape` to that of `shares`."""
-    if shares.shape[1:] == tuple(shape):
-        return shares
-    shares = enlarged(shares, [(side + 1) // 2 for side in shape], n_threads)
-    larger = np.empty((len(shares), 2 * shares.shape[1], 2 * shares.shape[2]), np.float32)
-    for share, out in zip(shares, larger, strict=True):
-        expand(share, n_threads, out)
-    return larger[:, : shape[0], : shape[1]]
+def enlarged(shares: Plane, job: Job) -> Selection:
+    """Undo the halvings."""
+
+    def weight(source: int) -> Plane | None:
+        if not (share := shares[source]).any():
+            return None
+        for count in reversed(range(_n_halvings(job.shape))):
+            height, width = shape_of(shrunk(job.region, 2**count))
+            share = expand(share, job.n_threads)[:height, :width]
+        return share
+
+    return Selection(Lazy(len(shares), weight))
 
 
 def _n_halvings(shape: Sequence[int]) -> int:

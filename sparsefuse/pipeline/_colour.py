@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsefuse import _checks
 from sparsefuse._errors import OptionError
-from sparsefuse._jit import kernel
+from sparsefuse._jit import inlined, kernel
 from sparsefuse._threads import over_rows
 from sparsefuse.methods._base import Fusion, Plane
 from sparsefuse.pipeline._layers import Layer
@@ -22,11 +23,7 @@ def luma(image: NDArray[Any], window: Window, n_threads: int) -> Plane:
     plane = np.empty(image.shape[:2], np.float32)
 
     def convert(band: slice) -> None:
-        values = unit_range(image[band], window)
-        if image.ndim == 2:
-            plane[band] = values
-        else:
-            _weigh_channels(values.reshape(-1), plane[band].reshape(-1))
+        _luma(*kernel_input(image[band], window), plane[band].reshape(-1))
 
     over_rows(convert, plane.shape, n_threads)
     return plane
@@ -60,14 +57,23 @@ def restore(
                 _add_chroma(rgb.reshape(-1), shares.reshape(-1), chroma)
             plane, values = values, np.empty((*values.shape, 3), np.float32)
             _colourise(plane.reshape(-1), chroma, values.reshape(-1))
-        values = values.astype(_working_dtype(dtype), copy=False)
-        values *= window.high - window.low
-        if window.low:
-            values += window.low
-        out[band] = values if dtype.kind == "f" else _rounded(values, dtype, window)
+        out[band] = in_range(values, dtype, window)
 
     over_rows(convert, fusion.plane.shape, n_threads)
     return out
+
+
+def in_range(values: NDArray[np.float32], dtype: np.dtype[Any], window: Window) -> NDArray[Any]:
+    """From the scale 0 to 1 to `window`, ready to be cast to `dtype`. It overwrites `values`."""
+    values = values.astype(_working_dtype(dtype), copy=False)
+    values *= window.high - window.low
+    if window.low:
+        values += window.low
+    if dtype.kind == "f":
+        return values
+    np.rint(values, out=values)
+    limits = full_window(dtype)  # A given range may exceed the dtype's.
+    return values if window == limits else np.clip(values, *limits, out=values)
 
 
 def colourised(layer: Layer, window: Window, colours: NDArray[np.float32]) -> Layer:
@@ -118,16 +124,29 @@ def unit_range(pixels: NDArray[Any], window: Window) -> NDArray[np.float32]:
     return values.astype(np.float32, copy=False)
 
 
-def _rounded(values: NDArray[Any], dtype: np.dtype[Any], window: Window) -> NDArray[Any]:
-    np.rint(values, out=values)
-    limits = full_window(dtype)  # A given range may exceed the dtype's.
-    return values if window == limits else np.clip(values, *limits, out=values)
+def kernel_input(pixels: NDArray[Any], window: Window) -> tuple[NDArray[Any], Any, Any]:
+    """Return flat values, and their window's start and span, in one of three compiled types."""
+    if pixels.dtype not in (np.uint8, np.uint16, np.float32):
+        pixels, window = unit_range(pixels, window), Window(0, 1)
+    values = _checks.kernel_array(pixels, pixels.dtype).reshape(-1)
+    return values, np.float32(window.low), np.float32(window.high - window.low)
+
+
+@inlined
+def on_unit_scale(value: Any, low: Any, span: Any) -> Any:
+    return min(max((np.float32(value) - low) / span, np.float32(0)), np.float32(1))
 
 
 @kernel
-def _weigh_channels(rgb: NDArray[np.float32], plane: NDArray[np.float32]) -> None:
+def _luma(values: NDArray[Any], low: float, span: float, plane: NDArray[np.float32]) -> None:
+    if len(values) == len(plane):
+        for pixel in range(len(plane)):
+            plane[pixel] = on_unit_scale(values[pixel], low, span)
+        return
     for pixel in range(len(plane)):
-        red, green, blue = rgb[3 * pixel], rgb[3 * pixel + 1], rgb[3 * pixel + 2]
+        red = on_unit_scale(values[3 * pixel], low, span)
+        green = on_unit_scale(values[3 * pixel + 1], low, span)
+        blue = on_unit_scale(values[3 * pixel + 2], low, span)
         plane[pixel] = green + _RED * (red - green) + _BLUE * (blue - green)  # Exact for greys
 
 

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse._errors import OptionError
-from sparsefuse._regions import Region, assembled, shrunk, within
+from sparsefuse._regions import Region, assembled, shape_of, shrunk, whole, within
 from sparsefuse.io._rasters import Raster
-from sparsefuse.methods._base import Fusion, Job, Method, Plane
-from sparsefuse.pipeline._colour import colourised, derived_weights, restore, unit_range
-from sparsefuse.pipeline._gaps import with_gaps
+from sparsefuse.methods._base import Fusion, Job, Method, Plane, Selection
+from sparsefuse.pipeline._colour import colourised, derived_weights, in_range, restore, unit_range
+from sparsefuse.pipeline._gaps import seen_by_any, with_gaps
 from sparsefuse.pipeline._geometry import Geometry
 from sparsefuse.pipeline._layers import has_colour
+from sparsefuse.pipeline._mixing import mix
 from sparsefuse.pipeline._range import Window, full_window, output_window
 from sparsefuse.pipeline._recipe import Recipe
 from sparsefuse.pipeline._runner import Images
@@ -50,7 +51,9 @@ class Plan(NamedTuple):
         return Job(task, n_threads, follows_weights, self.recipe.device, shape)
 
     def sample(self, images: Images, region: Region, n_threads: int) -> Sample:
-        tile = Tile(images, self.setup, self.geometry, region, n_threads, is_sample=True)
+        tile = Tile(
+            images, self.setup, self.geometry, region, n_threads, streams=True, fills_gaps=False
+        )
         return tile.sample(self.method.cleans_colours)
 
     def fitted(self, samples: list[Sample], n_threads: int) -> "Plan":
@@ -87,29 +90,38 @@ class Plan(NamedTuple):
         if self.output.dtype is not None:
             results.append(plan.render(fusion, tile, job))
         if self.output.has_map:
-            if fusion.weights is None:
-                raise OptionError(
-                    "only auto and gff give a decision map, and auto only for --task focus"
-                )
-            indices = fusion.weights[:, *job.core].argmax(axis=0)
-            results.append(indices.astype(np.min_scalar_type(len(fusion.weights))))
+            results.append(_heaviest(fusion.weights, job.core))
         return results
 
     def open(self, images: Images, core: Region, outer: Region, n_threads: int) -> tuple[Tile, Job]:
         job = self.job(n_threads)._replace(
             region=outer, core=within(core, outer), measures=self.measures
         )
-        return Tile(images, self.setup, self.geometry, outer, n_threads), job
+        is_part = core != whole(job.shape)
+        streams = is_part and bool((tiling := self.method.tiling(job)) and tiling.streams)
+        return Tile(images, self.setup, self.geometry, outer, n_threads, streams=streams), job
 
-    def render(self, fusion: Fusion, tile: Tile, job: Job) -> NDArray[Any]:
-        """Turn the core of a fused plane back into an image."""
+    def render(self, fusion: Fusion | Selection, tile: Tile, job: Job) -> NDArray[Any]:
+        """Turn the core of a method's result back into an image."""
+        dtype = np.dtype(self.output.dtype)
+        window = full_window(dtype)
+        if self.output.keeps_scale:
+            window = output_window(dtype, self.setup.windows, self.geometry.reference)
+        if isinstance(fusion, Selection) and self.recipe.colours is None:
+            values, opacity = mix(
+                fusion, tile, job.core, any(map(has_colour, self.geometry.shapes))
+            )
+            fused = in_range(np.clip(values, 0, 1, out=values), dtype, window).astype(dtype)
+            return with_gaps(fused, opacity, self.output.has_alpha)
+        if isinstance(fusion, Selection):
+            fusion = fusion.applied(list(tile.planes))
         weights = None
         if job.wants_weights:
             weights = fusion.weights
             if weights is None:
                 weights = derived_weights(fusion.plane, tile.planes, job.n_threads)
             weights = weights[:, *job.core]
-        layers, windows = list(tile.layers), list(self.setup.windows)
+        layers, windows = tile.layers, list(self.setup.windows)
         for index, layer in enumerate(layers):
             if layer.pixels.ndim == 3 and self.method.cleans_colours:
                 rgb = self.method.clean_colours(
@@ -117,15 +129,12 @@ class Plan(NamedTuple):
                 )
                 layers[index], windows[index] = layer._replace(pixels=rgb), Window(0, 1)
         if (colours := self.recipe.colours) is not None:
-            layers[0] = colourised(tile.layers[0], self.setup.windows[0], colours)
+            layers[0] = colourised(tile.layer(0), self.setup.windows[0], colours)
             windows[0] = Window(0, 1)
-        layers, dtype = [layer.cropped(job.core) for layer in layers], np.dtype(self.output.dtype)
-        window = full_window(dtype)
-        if self.output.keeps_scale:
-            window = output_window(dtype, self.setup.windows, self.geometry.reference)
+        layers = [layer.cropped(job.core) for layer in layers]
         core = Fusion(fusion.plane[job.core], weights)
         fused = restore(core, layers, windows, dtype, window, job.n_threads)
-        return with_gaps(fused, layers, self.output.has_alpha)
+        return with_gaps(fused, seen_by_any(layers), self.output.has_alpha)
 
     @property
     def _scale(self) -> int:
@@ -137,3 +146,16 @@ class Plan(NamedTuple):
         scale, axis = self._scale, len(parts[0][1].shape) - 2
         pieces = ((shrunk(place, scale), piece) for place, piece in parts)
         return np.ascontiguousarray(assembled(shrunk(region, scale), pieces, axis))
+
+
+def _heaviest(weights: Any, core: Region) -> NDArray[Any]:
+    """Return the first source of the largest weight at each pixel."""
+    if weights is None:
+        raise OptionError("only auto and gff give a decision map, and auto only for --task focus")
+    indices = np.zeros(shape_of(core), np.min_scalar_type(len(weights)))
+    largest = np.zeros(indices.shape, np.float32)
+    for index, weight in enumerate(weights):
+        if weight is not None:
+            indices[weight[core] > largest] = index
+            np.maximum(largest, weight[core], out=largest)
+    return indices

@@ -12,6 +12,7 @@ from sparsefuse._threads import thread_count
 from sparsefuse.io._files import FilePath
 from sparsefuse.io._rasters import Raster, Scratch
 from sparsefuse.io._transform_files import Transform
+from sparsefuse.methods._base import Selection
 from sparsefuse.pipeline._plan import Plan
 from sparsefuse.pipeline._range import DataRange, full_window, given_windows, source_windows
 from sparsefuse.pipeline._recipe import Recipe, recipe_for
@@ -112,6 +113,8 @@ class Stream:
         if (method := self._plan.method).needs_sample:
             self._plan = self._plan.fitted([tile.sample(method.cleans_colours)], self._n_threads)
         fusion = self._plan.method.fuse(tile.planes, job)
+        if isinstance(fusion, Selection):
+            fusion = fusion.applied(tile.planes)
         fusion = fusion._replace(plane=self._damper.damped(tile.planes, fusion.plane))
         return self._plan.render(fusion, tile, job)
 

@@ -39,7 +39,7 @@ def fuse_tiles(
     grid, tiling = Grid.regular(shape, shape), Tiling(0)
     if all(tilings) and (recipe.tile_size or passes.load(whole(shape)) > passes.tile_load):
         tiling = _widest([each for each in tilings if each])
-        grid = passes.grid(tiling.halo)
+        grid = passes.grid(passes.side(tiling), tiling.halo)
     is_one_tile = len(grid.regions()) == 1
 
     if method.needs_sample and not (is_one_tile and passes.is_sampled_whole):
@@ -69,10 +69,16 @@ class _Passes:
     def load(self, region: Region) -> int:
         return math.prod(shape_of(region)) * self.n_sources
 
-    def grid(self, halo: int, scale: int = 1) -> Grid:
-        """Return nearly equal tiles. The more sources, the smaller, so that memory is steady."""
-        side = min(math.isqrt(self.tile_load // self.n_sources), _MAX_SIDES[self.recipe.device])
-        side = max(side * scale, _MIN_SIDE * scale, 3 * halo)
+    def side(self, tiling: Tiling) -> int:
+        """The more sources, the smaller the tiles, so that memory is steady."""
+        side = math.isqrt(self.tile_load // self.n_sources)
+        if tiling.streams:  # Only the coarse level is held for all the sources at once.
+            side = side * tiling.coarse.scale // 3 if tiling.coarse else _MAX_SIDES["cpu"]
+        return min(max(side, _MIN_SIDE), _MAX_SIDES[self.recipe.device])
+
+    def grid(self, side: int, halo: int, scale: int = 1) -> Grid:
+        """Return nearly equal tiles, of at most `side` pixels of a level."""
+        side = max(side * scale, 2 * halo)
         if self.recipe.tile_size:
             side = max(self.recipe.tile_size, 2 * _UNIT) * scale
         edges = []
@@ -107,8 +113,9 @@ class _Passes:
             for core, outer in tiles
         ]
         is_serial = self.recipe.method.has_own_threads or self.recipe.device != "cpu"
-        n_workers = 1 if is_serial else _LOAD_AT_ONCE // max(self.load(x) for _, x in tiles)
-        return self.runner.map(description, step, calls, n_workers)
+        load = max(self.load(outer) for _, outer in tiles)
+        n_workers = _LOAD_AT_ONCE // (2 * load // self.n_sources if tiling.streams else load)
+        return self.runner.map(description, step, calls, 1 if is_serial else n_workers)
 
     def coarse_level(
         self, plan: Any, grid: Grid, tiling: Tiling, level: CoarseLevel
@@ -116,11 +123,11 @@ class _Passes:
         """Reduce the tiles, fuse what comes of them in tiles too, and return a way to read that."""
         reducing = tiling._replace(halo=level.reducing_halo)
         reduced = self._kept(grid, self.over_images("Reducing", Plan.reduce, plan, grid, reducing))
-        coarse_grid = self.grid(level.halo, level.scale)
+        side = math.isqrt(self.tile_load // self.n_sources) - 2 * level.halo // level.scale
+        coarse_grid = self.grid(min(side, _MAX_SIDES["cpu"]), level.halo, level.scale)
         tiles = [(x, grown(x, level.halo, self.shape, level.step)) for x in coarse_grid.regions()]
         calls = [(plan, reduced(outer), core, outer) for core, outer in tiles]
-        n_workers = _LOAD_AT_ONCE * level.scale**2 // max(self.load(outer) for _, outer in tiles)
-        fused = self.runner.map("Deciding", Plan.fuse_reduced, calls, n_workers)
+        fused = self.runner.map("Deciding", Plan.fuse_reduced, calls, n_workers=1)
         return self._kept(coarse_grid, fused)
 
     def _kept(self, grid: Grid, results: Iterable[Any]) -> Callable[[Region], list[Any]]:
@@ -142,11 +149,11 @@ def _pieces(length: int, count: int) -> list[slice]:
 
 def _widest(tilings: Sequence[Tiling]) -> Tiling:
     """Return a tiling that serves wherever any of these does."""
-    halos, steps, levels, measures = zip(*tilings, strict=True)
+    halos, steps, levels, measures, streams = zip(*tilings, strict=True)
     coarse = None
     if all(levels):
         scales, reducing_halos, coarse_halos, coarse_steps = zip(*levels, strict=True)
         coarse = CoarseLevel(
             min(scales), max(reducing_halos), max(coarse_halos), math.lcm(*coarse_steps)
         )
-    return Tiling(max(halos), math.lcm(*steps), coarse, any(measures))
+    return Tiling(max(halos), math.lcm(*steps), coarse, any(measures), all(streams))
