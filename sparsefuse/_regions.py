@@ -43,9 +43,11 @@ def within(region: Region, outer: Region) -> Region:
     return rows, columns
 
 
-def assembled(region: Region, parts: Iterable[tuple[Region, Any]], axis: int = 0) -> NDArray[Any]:
-    """Cut `region` out of pieces that cover it. The pieces' rows lie along `axis`."""
-    before = (slice(None),) * axis
+def assembled(
+    region: Region, parts: Iterable[tuple[Region, Any]], before: tuple[int | slice, ...] = ()
+) -> NDArray[Any]:
+    """Cut `region` out of pieces that cover it. `before` indexes any axes ahead of their rows."""
+    axis = sum(isinstance(each, slice) for each in before)
     out: Any = None
     for place, piece in parts:
         values = piece[*before, *within(region, place)]
@@ -54,7 +56,7 @@ def assembled(region: Region, parts: Iterable[tuple[Region, Any]], axis: int = 0
         if out is None:
             shape = (*values.shape[:axis], *shape_of(region), *values.shape[axis + 2 :])
             out = (np.ma.empty if np.ma.isMaskedArray(values) else np.empty)(shape, values.dtype)
-        out[*before, *within(place, region)] = values
+        out[*[slice(None)] * axis, *within(place, region)] = values
     return out
 
 

@@ -90,7 +90,7 @@ class Auto(Method):
         views = list(self._views(planes, job))
         return blending.reduced(views if self.denoise else planes, views)
 
-    def fuse_reduced(self, reduced: Plane, job: Job) -> Plane:
+    def fuse_reduced(self, reduced: Sequence[Plane], job: Job) -> Plane:
         if job.task == "focus":
             return focus.weights(reduced, job.n_threads)
         return blending.blend_reduced(reduced, SETTINGS[job.task], job.n_threads)[np.newaxis]

@@ -127,6 +127,6 @@ class Method:
         """Return arrays at the coarse level, of shape (n_sources, n_arrays, height, width)."""
         raise NotImplementedError
 
-    def fuse_reduced(self, reduced: Plane, job: Job) -> Plane:
+    def fuse_reduced(self, reduced: Sequence[Plane], job: Job) -> Plane:
         """From the result of `reduce`, to an array of shape (n_arrays, height, width)."""
         raise NotImplementedError

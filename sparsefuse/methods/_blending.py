@@ -109,7 +109,7 @@ def reduced(planes: Sequence[Plane], views: Sequence[Plane]) -> Plane:
     return np.array([list(map(shrink, each)) for each in sources])
 
 
-def blend_reduced(sources: Plane, settings: Settings, n_threads: int) -> Plane:
+def blend_reduced(sources: Sequence[Plane], settings: Settings, n_threads: int) -> Plane:
     levels = settings.levels[_N_FINE_LEVELS:]
     analyses = list(map_blocks(lambda x: _analysed(x[0], x[1], x[2], levels), sources, n_threads))
     return _collapsed(_base(analyses, settings), analyses, levels)

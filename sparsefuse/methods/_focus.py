@@ -1,5 +1,6 @@
 """Deciding which frame of a focus stack is sharp where."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
@@ -53,13 +54,15 @@ def sharpness(planes: Sequence[Plane], job: Job) -> Plane:
     return out
 
 
-def weights(measured: Plane, n_threads: int) -> Plane:
+def weights(measured: Sequence[Plane] | Plane, n_threads: int) -> Plane:
     """From `sharpness` to each source's share: all or nothing, except near boundaries.
 
     For a deep stack's sake, one array with a layer for each source serves every step in turn.
     """
-    small, energies = measured.swapaxes(0, 1)
-    shares = np.empty(small.shape, np.float32)
+    small = Lazy(len(measured), lambda source: measured[source][0])
+    energies = Lazy(len(measured), lambda source: measured[source][1])
+    top = functools.reduce(np.maximum, energies)
+    shares = np.empty((len(measured), *top.shape), np.float32)
 
     def each(function: Callable[[int], Plane]) -> Iterator[Plane]:
         return map_blocks(function, range(len(small)), n_threads)
@@ -69,20 +72,20 @@ def weights(measured: Plane, n_threads: int) -> Plane:
             shares[source] = values
 
     # Each pixel votes, regions follow the majority, and their boundaries then snap to edges.
-    top = energies.max(axis=0)
     tie = _TIE[0] + _TIE[1] * top
     n_votes = sum(_lead(energy, top, tie) for energy in energies)
 
     def votes(source: int) -> Plane:
         return _lead(energies[source], top, tie) / n_votes
 
-    guide = small.mean(axis=0) - 0.5
+    guide = functools.reduce(np.add, small) / len(small) - 0.5
     assign(lambda source: guided_filter(guide, box_mean(votes(source), _VOTE_RADIUS), *_REGION))
     _share_out(shares, 0.01)
-    guide = np.einsum("sij,sij->ij", shares, small) - 0.5
+    composite, own_energy = functools.reduce(np.add, map(np.multiply, shares, measured))
+    guide = composite - 0.5
     # A hair is outvoted by its surroundings, so a far sharper pixel overrules its region. Near a
     # boundary or border it does not, since the spread of a blurred edge passes for sharpness there.
-    lead = top / (np.einsum("sij,sij->ij", shares, energies) + _FAINT)
+    lead = top / (own_energy + _FAINT)
     is_interior = _extremes(each(lambda source: box_mean(shares[source], _INTERIOR)))[1] > 0.999
     is_interior[:_INTERIOR] = is_interior[-_INTERIOR:] = False
     is_interior[:, :_INTERIOR] = is_interior[:, -_INTERIOR:] = False

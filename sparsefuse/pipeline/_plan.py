@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse._errors import OptionError
+from sparsefuse._lazy import Lazy
 from sparsefuse._regions import Region, assembled, shape_of, shrunk, whole, within
 from sparsefuse.io._rasters import Raster
 from sparsefuse.methods._base import Fusion, Job, Method, Plane, Selection
@@ -73,7 +74,8 @@ class Plan(NamedTuple):
         return self.method.reduce(tile.planes, job)[..., *shrunk(job.core, self._scale)].copy()
 
     def fuse_reduced(self, parts: Parts, core: Region, outer: Region, n_threads: int) -> Plane:
-        fused = self.method.fuse_reduced(self._coarse(parts, outer), self.job(n_threads))
+        reduced = Lazy(len(self.geometry.shapes), lambda at: self._coarse(parts, outer, at))
+        fused = self.method.fuse_reduced(reduced, self.job(n_threads))
         return fused[..., *shrunk(within(core, outer), self._scale)].copy()
 
     def fuse(
@@ -142,10 +144,12 @@ class Plan(NamedTuple):
         assert tiling and tiling.coarse
         return tiling.coarse.scale
 
-    def _coarse(self, parts: Parts, region: Region) -> Plane:
-        scale, axis = self._scale, len(parts[0][1].shape) - 2
+    def _coarse(self, parts: Parts, region: Region, *source: int) -> Plane:
+        scale = self._scale
         pieces = ((shrunk(place, scale), piece) for place, piece in parts)
-        return np.ascontiguousarray(assembled(shrunk(region, scale), pieces, axis))
+        return np.ascontiguousarray(
+            assembled(shrunk(region, scale), pieces, (*source, slice(None)))
+        )
 
 
 def _heaviest(weights: Any, core: Region) -> NDArray[Any]:

@@ -21,6 +21,7 @@ from sparsefuse.pipeline._runner import Runner
 
 # A load is a number of pixels times the number of sources.
 _TILE_LOADS = {"cpu": 2**23, "cuda": 2**25}
+_COARSE_LOAD = 12_000_000
 _LOAD_AT_ONCE = 2**26
 _MIN_SIDE, _MAX_SIDES = 256, {"cpu": 1024, "cuda": 4096}
 _UNIT = 16  # Tiles start at its multiples, and so at those of any coarse scale.
@@ -123,7 +124,7 @@ class _Passes:
         """Reduce the tiles, fuse what comes of them in tiles too, and return a way to read that."""
         reducing = tiling._replace(halo=level.reducing_halo)
         reduced = self._kept(grid, self.over_images("Reducing", Plan.reduce, plan, grid, reducing))
-        side = math.isqrt(self.tile_load // self.n_sources) - 2 * level.halo // level.scale
+        side = math.isqrt(_COARSE_LOAD // self.n_sources) - 2 * level.halo // level.scale
         coarse_grid = self.grid(min(side, _MAX_SIDES["cpu"]), level.halo, level.scale)
         tiles = [(x, grown(x, level.halo, self.shape, level.step)) for x in coarse_grid.regions()]
         calls = [(plan, reduced(outer), core, outer) for core, outer in tiles]
