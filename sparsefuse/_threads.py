@@ -70,5 +70,6 @@ def spans(length: int, size: int) -> list[slice]:
 
 def over_rows(function: Callable[[slice], object], shape: Sequence[int], n_threads: int) -> None:
     """Call `function` on bands of an image's rows, each long enough to be worth a thread."""
-    for _ in map_blocks(function, spans(shape[0], max(2**18 // shape[1], 1)), n_threads):
+    n_bands = -(-shape[0] * shape[1] // 2**18)
+    for _ in map_blocks(function, spans(shape[0], -(-shape[0] // n_bands)), n_threads):
         pass

@@ -1,31 +1,22 @@
 """Fusing across modalities in a Laplacian pyramid, with soft weights."""
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sparsefuse._jit import kernel
-from sparsefuse._threads import map_blocks
+from sparsefuse._jit import inlined, kernel
+from sparsefuse._regions import whole
+from sparsefuse._threads import map_blocks, over_rows
 from sparsefuse.methods._base import CoarseLevel, Job, Plane, Tiling
+from sparsefuse.methods._soft_choice import NO_ACTIVITIES, Activities, Level, add_chosen
 from sparsefuse.methods._structure import activities
-from sparsefuse.transforms._filters import smooth
 from sparsefuse.transforms._pyramid import even_sided, expand, reduce
 
-_FLOOR = np.float32(1e-8)
-_SPARSE_SHARE = 0.6  # Of the finest level's saliency
 _N_FINE_LEVELS = 3  # In tiles; the rest reach too far for a halo.
-
-
-class Level(NamedTuple):
-    hardness: float
-    """A source's weight is its saliency to this power."""
-    edges: float
-    """The share of saliency that comes from the finest gradients, rather than this level's band."""
-    contrast: float = 1.0
-    """How far the result moves from the sources' mean band, relative to the weighted one."""
 
 
 class Settings(NamedTuple):
@@ -34,13 +25,6 @@ class Settings(NamedTuple):
     """Of the base; the rest is the mean."""
     stride: int
     """Between coded patches."""
-
-
-class _Analysis(NamedTuple):
-    bands: list[Plane]
-    """From the finest, to the base."""
-    scores: list[Plane]
-    """The logarithm of each band's saliency."""
 
 
 _FINEST = Level(7.5, 0.75)
@@ -78,23 +62,23 @@ def blend(
     planes: Sequence[Plane], views: Sequence[Plane], settings: Settings, sparse: bool, job: Job
 ) -> Plane:
     """Weigh the bands of `planes` by the saliency of `views`, which are the same without noise."""
-    codes = activities(list(views), settings.stride, job.n_threads) if sparse else None
-    levels = settings.levels if job.coarse is None else settings.levels[:_N_FINE_LEVELS]
+    codes = activities(list(views), settings.stride, job.n_threads) if sparse else NO_ACTIVITIES
+    base = None if job.coarse is None else job.coarse[0]
+    if base is not None:
+        settings = settings._replace(levels=settings.levels[:_N_FINE_LEVELS])
+    gradients = _gradients(views, job.n_threads)
+    blended = _blended(planes, views, gradients, codes, settings, base, job.n_threads)
+    fused = np.empty_like(planes[0])
 
-    def analyse(source: int) -> _Analysis:
-        view = views[source]
-        analysis = _analysed(planes[source], view, _gradients(view), levels)
-        if codes is not None:
-            analysis.scores[0] *= 1 - _SPARSE_SHARE
-            analysis.scores[0] += _SPARSE_SHARE * np.log(codes[source] + _FLOOR)
-        return analysis
+    def limit(rows: slice) -> None:
+        darkest, brightest = (
+            functools.reduce(each, (plane[rows] for plane in planes))
+            for each in (np.minimum, np.maximum)
+        )
+        _limit(blended[rows], darkest, brightest, fused[rows])
 
-    analyses = list(map_blocks(analyse, range(len(planes)), job.n_threads))
-    base = _base(analyses, settings) if job.coarse is None else job.coarse[0]
-    fused = _collapsed(base, analyses, levels)
-    # Halos are overshoot. Little is allowed beyond the sources, and none on a black background.
-    darkest, brightest = np.min(planes, axis=0), np.max(planes, axis=0)
-    return np.clip(fused, darkest - 0.125, brightest + np.minimum(2 * np.abs(brightest), 0.25))
+    over_rows(limit, fused.shape, job.n_threads)
+    return fused
 
 
 def reduced(planes: Sequence[Plane], views: Sequence[Plane]) -> Plane:
@@ -105,65 +89,95 @@ def reduced(planes: Sequence[Plane], views: Sequence[Plane]) -> Plane:
             plane = reduce(even_sided(plane), 1)
         return plane
 
-    sources = zip(planes, views, map(_gradients, views), strict=True)
-    return np.array([list(map(shrink, each)) for each in sources])
+    sources = []
+    for plane, view, gradients in zip(planes, views, _gradients(views, 1), strict=True):
+        small = shrink(plane)
+        sources.append([small, small if view is plane else shrink(view), shrink(gradients)])
+    return np.array(sources)
 
 
 def blend_reduced(sources: Sequence[Plane], settings: Settings, n_threads: int) -> Plane:
-    levels = settings.levels[_N_FINE_LEVELS:]
-    analyses = list(map_blocks(lambda x: _analysed(x[0], x[1], x[2], levels), sources, n_threads))
-    return _collapsed(_base(analyses, settings), analyses, levels)
+    planes, views, gradients = zip(*sources, strict=True)
+    settings = settings._replace(levels=settings.levels[_N_FINE_LEVELS:])
+    fused = _blended(planes, views, np.array(gradients), NO_ACTIVITIES, settings, None, n_threads)
+    return fused[whole(planes[0].shape)]
 
 
-def _base(analyses: Sequence[_Analysis], settings: Settings) -> Plane:
-    bases = np.array([each.bands[-1] for each in analyses])
-    return bases.mean(axis=0) + settings.brightest_share * (bases.max(axis=0) - bases.mean(axis=0))
-
-
-def _collapsed(fused: Plane, analyses: Sequence[_Analysis], levels: Sequence[Level]) -> Plane:
-    bands, scores = zip(*analyses, strict=True)
-    for index, level in reversed(list(enumerate(levels))):
-        weights = np.array([each[index] for each in scores])
-        weights -= weights.max(axis=0)
-        weights *= level.hardness
-        np.exp(np.maximum(weights, -30, out=weights), out=weights)
-        weights *= level.contrast / weights.sum(axis=0)
-        weights += (1 - level.contrast) / len(analyses)
-        fused = expand(fused, 1)[: weights.shape[1], : weights.shape[2]]
-        for each, weight in zip(bands, weights, strict=True):
-            fused += each[index] * weight
+def _blended(
+    planes: Sequence[Plane],
+    views: Sequence[Plane],
+    gradients: Plane,
+    codes: Activities,
+    settings: Settings,
+    base: Plane | None,
+    n_threads: int,
+) -> Plane:
+    """Fuse the first level onto the fusion of the rest. Odd sides come back one longer."""
+    if not settings.levels:
+        if base is None:
+            mean = np.mean(planes, axis=0)
+            return mean + settings.brightest_share * (np.max(planes, axis=0) - mean)
+        return base
+    bands, smaller = _split(planes, n_threads)
+    is_clean = all(map(operator.is_, planes, views))
+    seen, smaller_views = (bands, smaller) if is_clean else _split(views, n_threads)
+    coarser = np.array([reduce(even_sided(each), n_threads) for each in gradients])
+    rest = settings._replace(levels=settings.levels[1:])
+    fused = _blended(smaller, smaller_views, coarser, NO_ACTIVITIES, rest, base, n_threads)
+    fused = expand(fused[: coarser.shape[1], : coarser.shape[2]], n_threads)
+    add_chosen(fused, bands, seen, gradients, codes, settings.levels[0], n_threads)
     return fused
 
 
-def _pyramid(plane: Plane, n_levels: int) -> list[Plane]:
-    bands = []
-    for _ in range(n_levels):
-        base = reduce(even_sided(plane), 1)
-        bands.append(plane - expand(base, 1)[: plane.shape[0], : plane.shape[1]])
-        plane = base
-    return [*bands, plane]
+def _split(planes: Sequence[Plane], n_threads: int) -> tuple[Plane, list[Plane]]:
+    """Return the finest bands, with even sides, and what is left."""
+    bands = np.empty((len(planes), *(side + side % 2 for side in planes[0].shape)), np.float32)
+
+    def split(source: int) -> Plane:
+        plane, band = even_sided(planes[source]), bands[source]
+        np.subtract(plane, expand(smaller := reduce(plane, 1), 1, band), out=band)
+        return smaller
+
+    return bands, list(
+        map_blocks(split, range(len(planes)), n_threads if bands.size > 2**19 else 1)
+    )
 
 
-def _analysed(plane: Plane, view: Plane, gradients: Plane, levels: Sequence[Level]) -> _Analysis:
-    bands, scores = _pyramid(plane, len(levels)), []
-    seen = bands if view is plane else _pyramid(view, len(levels))
-    for band, level in zip(seen, levels, strict=False):
-        own, edges = (np.log(smooth(each) + _FLOOR) for each in (band * band, gradients))
-        scores.append(own + level.edges * (edges - own))
-        gradients = reduce(even_sided(gradients), 1)
-    return _Analysis(bands, scores)
+def _gradients(planes: Sequence[Plane], n_threads: int) -> Plane:
+    energies = np.empty((len(planes), *planes[0].shape), np.float32)
 
+    def measure(rows: slice) -> None:
+        for plane, out in zip(planes, energies, strict=True):
+            _gradient_energy(plane, rows.start, rows.stop, out)
 
-def _gradients(plane: Plane) -> Plane:
-    energies = np.empty_like(plane)
-    _gradient_energy(np.pad(plane, 1, "edge"), energies)
+    over_rows(measure, planes[0].shape, n_threads)
     return energies
 
 
 @kernel
-def _gradient_energy(padded: NDArray[np.float32], out: NDArray[np.float32]) -> None:
+def _gradient_energy(plane: Plane, first: int, stop: int, out: Plane) -> None:
+    """Square the central differences, with the border replicated."""
+    height, width = plane.shape
+    for row in range(first, stop):
+        above, here, below = plane[max(row - 1, 0)], plane[row], plane[min(row + 1, height - 1)]
+        energies = out[row]
+        for x in range(width - 2):
+            energies[x + 1] = _energy(below[x + 1] - above[x + 1], here[x + 2] - here[x])
+        for x in 0, width - 1:
+            across = here[min(x + 1, width - 1)] - here[max(x - 1, 0)]
+            energies[x] = _energy(below[x] - above[x], across)
+
+
+@inlined
+def _energy(down: float, across: float) -> Any:
+    return np.float32(0.25) * (down * down + across * across)
+
+
+@kernel
+def _limit(blended: Plane, darkest: Plane, brightest: Plane, out: Plane) -> None:
+    """Halos are overshoot. Allow little beyond the sources, and none on a black background."""
     for row in range(out.shape[0]):
-        for column in range(out.shape[1]):
-            down = padded[row + 2, column + 1] - padded[row, column + 1]
-            across = padded[row + 1, column + 2] - padded[row + 1, column]
-            out[row, column] = np.float32(0.25) * (down * down + across * across)
+        for x in range(out.shape[1]):
+            bright = brightest[row, x]
+            ceiling = bright + min(np.float32(2) * abs(bright), np.float32(0.25))
+            out[row, x] = min(max(blended[row, x], darkest[row, x] - np.float32(0.125)), ceiling)

@@ -11,6 +11,7 @@ from sparsefuse._threads import map_blocks, spans
 from sparsefuse.io._dictionaries import SHIPPED, load_dictionary
 from sparsefuse.methods._base import Job, Plane
 from sparsefuse.methods._patchwise import Floats, centred_patches, fuse_patches
+from sparsefuse.methods._soft_choice import Activities
 from sparsefuse.sparse._coder import Coder
 from sparsefuse.sparse._codes import add_atoms, l1_norms
 from sparsefuse.sparse._limits import Limits
@@ -67,7 +68,7 @@ def denoised(plane: Plane, noise: float, stride: int, n_threads: int) -> Plane:
         return fuse_patches([plane], _SIZE, stride, rebuild, Job("focus", n_threads)).plane
 
 
-def activities(planes: list[Plane], stride: int, n_threads: int) -> Floats:
+def activities(planes: list[Plane], stride: int, n_threads: int) -> Activities:
     """Return each source's squared l1 norm on a shared support, spread over the pixels."""
     height, width = planes[0].shape
     tops, lefts = patching.origins((height, width), _SIZE, stride)
@@ -80,12 +81,11 @@ def activities(planes: list[Plane], stride: int, n_threads: int) -> Floats:
     bands = spans(len(tops), max(2048 // len(lefts), 1))
     norms = np.hstack(list(map_blocks(measure, bands, n_threads)))
     values = np.square(norms / _SIZE).reshape(len(planes), len(tops), len(lefts))
-    for axis, starts, length in (2, lefts, width), (1, tops, height):
-        pixels = np.arange(length)
-        first, stop = (
-            np.searchsorted(starts, pixels - _SIZE, "right"),
-            np.searchsorted(starts, pixels, "right"),
-        )
-        # A pixel's first and last patches stand for the two or three that cover it.
-        values = (values.take(first, axis) + values.take(stop - 1, axis)) / 2
-    return values
+    first, last = _covering(lefts, width)
+    return Activities((values.take(first, 2) + values.take(last, 2)) / 2, *_covering(tops, height))
+
+
+def _covering(starts: NDArray[np.int64], length: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return each pixel's first and last patch, which stand for the two or three over it."""
+    pixels = np.arange(length)
+    return starts.searchsorted(pixels - _SIZE, "right"), starts.searchsorted(pixels, "right") - 1

@@ -1,0 +1,144 @@
+"""One pyramid level's soft choice between sources, a row at a time so that it stays in cache."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsefuse._jit import inlined, kernel
+from sparsefuse._threads import over_rows
+from sparsefuse.methods._base import Plane
+
+_FLOOR = np.float32(1e-8)
+_SPARSE_SHARE = np.float32(0.6)  # Of the finest level's saliency
+_HALF, _ONE, _SIXTEENTH = (np.float32(each) for each in (0.5, 1, 1 / 16))
+_LEAST_POWER = np.float32(-43)
+_ROOT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
+# Series of log2((1 + t) / (1 - t)) / t in t * t, and of 2 ** x, good to 3e-6 where they are used.
+_LOG = tuple(np.float32(2 / np.log(2) / power) for power in (1, 3, 5))
+_EXP = tuple(np.float32(np.log(2) ** n / math.factorial(n)) for n in range(6))
+
+
+class Level(NamedTuple):
+    hardness: float
+    """A source's weight is its saliency to this power."""
+    edges: float
+    """The share of saliency that comes from the finest gradients, rather than this level's band."""
+    contrast: float = 1.0
+    """How far the result moves from the sources' mean band, relative to the weighted one."""
+
+
+class Activities(NamedTuple):
+    """A row of pixels has the mean of two of these rows."""
+
+    rows: Plane
+    """Of shape (n_sources, n_rows, width)."""
+    first: NDArray[np.intp]
+    last: NDArray[np.intp]
+
+
+NO_ACTIVITIES = Activities(np.zeros((0, 0, 0), np.float32), *np.zeros((2, 0), np.intp))
+
+
+def add_chosen(
+    fused: Plane,
+    bands: Plane,
+    seen: Plane,
+    gradients: Plane,
+    activities: Activities,
+    level: Level,
+    n_threads: int,
+) -> None:
+    """Add `bands`, weighed by the saliency of `seen`. `gradients` has the level's true shape."""
+    n_sources, height, width = gradients.shape
+    settings = tuple(map(np.float32, level))
+
+    def add(rows: slice) -> None:
+        scores, lines = np.empty((n_sources, width), "f4"), np.empty((4, width + 2), "f4")
+        inputs = bands, seen, gradients, activities, settings
+        _add_chosen(*inputs, rows.start, rows.stop, scores, lines, fused)
+
+    over_rows(add, (height, width), n_threads)
+
+
+@kernel
+def _add_chosen(
+    bands: Plane,
+    seen: Plane,
+    gradients: Plane,
+    activities: Activities,
+    settings: tuple[Any, Any, Any],
+    first: int,
+    stop: int,
+    scores: Plane,
+    lines: Plane,
+    fused: Plane,
+) -> None:
+    n_sources, height, width = gradients.shape
+    hardness, edges, contrast = settings
+    own, steep, top, total = lines[0], lines[1], lines[2], lines[3]
+    for row in range(first, stop):
+        above, below = max(row - 1, 0), min(row + 1, height - 1)
+        top[:], total[:] = -np.inf, 0
+        for source in range(n_sources):
+            a, b, c = seen[source, above], seen[source, row], seen[source, below]
+            for x in range(width):
+                own[x + 1] = (a[x] * a[x] + c[x] * c[x]) + (b[x] + b[x]) * b[x]
+            a, b, c = gradients[source, above], gradients[source, row], gradients[source, below]
+            for x in range(width):
+                steep[x + 1] = (a[x] + c[x]) + (b[x] + b[x])
+            own[0], own[width + 1], steep[0], steep[width + 1] = (
+                own[1],
+                own[width],
+                steep[1],
+                steep[width],
+            )
+            score = scores[source]
+            for x in range(width):
+                of_band, of_edges = _log_of_smoothed(own, x), _log_of_smoothed(steep, x)
+                score[x] = of_band + edges * (of_edges - of_band)
+            if len(activities.rows):
+                rows = activities.rows[source]
+                a, b = rows[activities.first[row]], rows[activities.last[row]]
+                for x in range(width):
+                    score[x] += _SPARSE_SHARE * (_log2(_HALF * (a[x] + b[x]) + _FLOOR) - score[x])
+            for x in range(width):
+                top[x] = max(top[x], score[x])
+        for source in range(n_sources):
+            weights = scores[source]
+            for x in range(width):
+                weights[x] = _exp2(max(hardness * (weights[x] - top[x]), _LEAST_POWER))
+                total[x] += weights[x]
+        for x in range(width):
+            total[x] = contrast / total[x]
+        out, even = fused[row], (_ONE - contrast) / np.float32(n_sources)
+        for source in range(n_sources):
+            band, weights = bands[source, row], scores[source]
+            for x in range(width):
+                out[x] += band[x] * (weights[x] * total[x] + even)
+
+
+@inlined
+def _log_of_smoothed(line: Plane, x: int) -> Any:
+    return _log2(((line[x] + line[x + 2]) + (line[x + 1] + line[x + 1])) * _SIXTEENTH + _FLOOR)
+
+
+# The math library's log and exp would keep these loops from using vectors.
+
+
+@inlined
+def _log2(value: Any) -> Any:
+    bits = np.float32(value).view(np.int32)
+    power = np.int32(np.int32(bits - _ROOT_HALF_BITS) >> 23)
+    near_one = np.int32(bits - (power << 23)).view(np.float32)
+    t = (near_one - _ONE) / (near_one + _ONE)
+    return np.float32(power) + t * (_LOG[0] + t * t * (_LOG[1] + t * t * _LOG[2]))
+
+
+@inlined
+def _exp2(value: Any) -> Any:
+    power = np.int32(value - _HALF)  # The nearest, as the value is not positive
+    x = value - np.float32(power)
+    series = _EXP[0] + x * (_EXP[1] + x * (_EXP[2] + x * (_EXP[3] + x * (_EXP[4] + x * _EXP[5]))))
+    return series * np.int32((power + 127) << 23).view(np.float32)
