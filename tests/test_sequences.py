@@ -222,3 +222,25 @@ def test_a_bad_video_is_one_error_and_leaves_nothing(cli):
         "is an input" in cli("sequence", "good.mkv", "good.mkv", "-o", "good.mkv", status=1).stderr
     )
     assert sorted(path.name for path in Path().iterdir()) == ["bad.mp4", "good.mkv"]
+
+
+@needs_video
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("output", ["out.tif", "out.png", "out.mkv", "out.mp4"])
+def test_a_full_disk_is_one_clear_error(cli, monkeypatch, output):
+    tifffile.imwrite("in.tif", np.array([THERMAL] * 2), photometric="minisblack")
+    plain_open = Path.open
+
+    def full_open(path, mode="r", *more, **options):
+        if mode != "x+b":
+            return plain_open(path, mode, *more, **options)
+        path.touch()
+        return open("/dev/full", "r+b")
+
+    monkeypatch.setattr(Path, "open", full_open)
+    command = "fuse" if output[-3:] in ("tif", "png") else "sequence"
+    result = cli(command, "in.tif", "in.tif", "-o", output, "--task", "focus", status=1)
+    assert result.stderr.splitlines()[-1].startswith(
+        f"Error: cannot write {output}: the disk is full"
+    )
+    assert [path.name for path in Path().iterdir()] == ["in.tif"]

@@ -38,7 +38,13 @@ def replacing(path: FilePath) -> Iterator[IO[bytes]]:
             with draft.open("x+b") as file:
                 if target.exists():
                     draft.chmod(target.stat().st_mode)
-                yield file
+                try:
+                    yield file
+                except Exception:
+                    # NumPy and FFmpeg lose the cause of a failed write; one more brings it out.
+                    file.seek(0, os.SEEK_END)
+                    file.write(bytes(2**16))
+                    raise
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)

@@ -73,7 +73,9 @@ def _is_lossless(path: Path) -> bool:
 def video_writer(path: Path, rate: Fraction) -> Iterator[Callable[[float, NDArray[Any]], None]]:
     """Yield a function that adds a frame at a time in seconds. Only Matroska is lossless."""
     is_lossless = _is_lossless(path)
-    with replacing(path) as file, av.open(file, "w", VIDEO_FORMATS[path.suffix.lower()]) as output:
+    with replacing(path) as file, contextlib.ExitStack() as stack:
+        output = av.open(file, "w", VIDEO_FORMATS[path.suffix.lower()])
+        stack.callback(_abandon, output)
         stream: Any = output.add_stream(
             "ffv1" if is_lossless else "libx264", rate, {} if is_lossless else _H264_OPTIONS
         )
@@ -98,6 +100,13 @@ def video_writer(path: Path, rate: Fraction) -> Iterator[Callable[[float, NDArra
 
         yield add
         output.mux(stream.encode())
+        output.close()
+
+
+def _abandon(output: Any) -> None:
+    """Closing writes too, and its failure would hide the one that came first."""
+    with contextlib.suppress(OSError, av.FFmpegError):
+        output.close()
 
 
 def _frame(pixels: NDArray[Any]) -> Any:

@@ -90,7 +90,7 @@ class Method:
     """Whether it takes exactly two sources, and treats the first as infrared."""
     has_own_threads: ClassVar[bool] = False
     """Whether it must get one tile at a time, with all the threads."""
-    bytes_per_pixel: ClassVar[int] = 60
+    bytes_per_pixel: ClassVar[int] = 65
     """The memory that it takes for each source, if it cannot be tiled."""
 
     def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion | Selection:

@@ -35,6 +35,7 @@ class ConvolutionalSparseRepresentation(Method):
     """Each pixel takes its convolutional code from the locally most active source."""
 
     paper = "Liu, Chen, Ward and Wang (2016), Image fusion with convolutional sparse representation"
+    bytes_per_pixel = 180
 
     filters: Any = option(None, _filter_bank, "a file or array; else the shipped ones")
     penalty: float = option(0.01, positive, "the weight of the l1 norm, lambda")

@@ -32,6 +32,7 @@ class GradientTransfer(Method):
 
     paper = "Ma, Chen, Li and Huang (2016), gradient transfer and total variation minimisation"
     infrared_first = True
+    bytes_per_pixel = 75
 
     penalty: float = option(4.0, non_negative, "the weight of the gradients, lambda")
     passes: int = option(5, positive_int, "reweighting passes")
