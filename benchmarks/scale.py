@@ -10,6 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import tifffile
 from _common import best_times, enlarged, grey, heading, row, run, source_paths
@@ -98,7 +99,7 @@ def batch(folder, count=1000):
     for index in range(count):
         pair = [np.asarray(Image.open(folder / side / f"{index}.png")) for side in "ab"]
         fused = sf.fuse(pair, task="infrared", n_threads=1)
-        Image.fromarray(fused).save(folder / "loop.png", compress_level=2)
+        imagecodecs.png_encode(fused, level=1, filter=imagecodecs.PNG.FILTER.PAETH, strategy=3)
     loop, cores = time.perf_counter() - start, len(os.sched_getaffinity(0))
     seconds, peak = run("batch", folder / "a", folder / "b", "-o", folder / "out")
     heading("Pairs of 640x512", "`batch`, s", "A plain loop, s", "Cores", "Ratio", "Peak MB")

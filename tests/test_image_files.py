@@ -185,3 +185,22 @@ def test_gdals_no_data_value_is_no_data(tmp_path):
     values = np.where(GREY > 99, np.float32(-9999), GREY)
     tifffile.imwrite(tmp_path / "ortho.tif", values, extratags=[(42113, "s", 0, "-9999")])
     assert_array_equal(np.isnan(sf.read_image(tmp_path / "ortho.tif")), GREY > 99)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"keep_rgb": True}])
+def test_a_jpeg_is_read_as_pillow_reads_it_unless_cut_off(tmp_path, options):
+    by_pillow(COLOUR, **options)(path := tmp_path / "photo.jpg")
+    expected, content = np.asarray(Image.open(path)), path.read_bytes()
+    for trailer in b"", b"a motion photo's video":
+        path.write_bytes(content + trailer)
+        assert_array_equal(sf.read_image(path), expected)
+    path.write_bytes(content[:-200])
+    with pytest.raises(ValueError, match="truncated"):
+        sf.read_image(path)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (300, 200, 2), (300, 200, 4)])
+def test_noise_survives_png(tmp_path, shape):
+    noise = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    write_image(tmp_path / "noise.png", noise)
+    assert_array_equal(Image.open(tmp_path / "noise.png"), noise)

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterable
 from typing import IO, Any
 
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
@@ -24,6 +25,7 @@ _pillow_limit = threading.Lock()
 _TIFF_SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 _PILLOW_FORMATS = "PNG", "JPEG", "BMP", "GIF", "PPM", "WEBP"
 _PNG_BIT_DEPTH_AT = 24
+_JPEG_END = b"\xff\xd9"
 _TAG = ExifTags.Base
 _KEPT_TAGS = (
     _TAG.ImageDescription,
@@ -95,12 +97,15 @@ def _read_with_pillow(
     require_within(image.width * image.height * n_frames, max_pixels)
     # Pillow would drop the low byte of 16-bit colour.
     if image.format == "PNG" and header[_PNG_BIT_DEPTH_AT] == 16:
-        import imagecodecs
-
         file.seek(0)
         exif = Image.Exif()
         exif.load(image.info.get("exif", b""))
         return [imagecodecs.png_decode(file.read())], exif, image.info
+    if image.format == "JPEG" and image.mode in ("L", "RGB"):
+        file.seek(0)
+        # Nearly three times as fast, but it would not notice that a file is cut off.
+        if (content := file.read()).endswith(_JPEG_END):
+            return [imagecodecs.jpeg8_decode(content)], image.getexif(), image.info
     if image.format == "PPM" and (deep := _deep_pnm(image, file)) is not None:
         return [deep], Image.Exif(), {}
     frames = itertools.islice(ImageSequence.Iterator(image), n_frames)

@@ -2,9 +2,11 @@
 
 import io
 import logging
+import zlib
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -17,7 +19,6 @@ from sparsefuse.io._picture import MAX_PIXELS, Metadata
 from sparsefuse.io._rasters import Raster
 
 _PILLOW_OPTIONS: dict[str, dict[str, Any]] = {
-    "PNG": {"compress_level": 2},
     "JPEG": {"quality": 95, "subsampling": "4:4:4"},
     "WEBP": {"lossless": True, "method": 1, "exact": True},
 }
@@ -66,24 +67,21 @@ def write_image(path: FilePath, image: Raster, metadata: Metadata = _NONE) -> No
         pixels = pixels[..., 0] if n_channels == 2 else pixels[..., :3]
     options = _PILLOW_OPTIONS.get(name, {}) | {key: x for key, x in metadata._asdict().items() if x}
     with replacing(path) as file:
-        if pixels.dtype == np.uint8:
+        if name == "PNG":
+            file.writelines(_png(pixels, options))
+        elif pixels.dtype == np.uint8:
             Image.fromarray(pixels).save(file, name, **options)
-        elif name == "PNG":
-            file.write(_deep_png(pixels, options))
         else:
             magic = 6 if pixels.ndim == 3 else 5
             file.write(f"P{magic}\n{pixels.shape[1]} {pixels.shape[0]}\n65535\n".encode())
             file.write(pixels.astype(">u2").tobytes())
 
 
-def _deep_png(pixels: NDArray[Any], options: dict[str, Any]) -> bytes:
-    """Pillow cannot write 16-bit colour, nor imagecodecs metadata, so join a part from each."""
-    import imagecodecs
-
-    encoded, stub = (
-        bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), level=2)),
-        io.BytesIO(),
-    )
-    Image.new("L", (1, 1)).save(stub, "PNG", **options)
+def _png(pixels: NDArray[Any], options: dict[str, Any]) -> list[Any]:
+    """imagecodecs is twice as fast as Pillow and takes 16-bit colour, but writes no metadata."""
+    # On photographs, run lengths alone pack as well as a search for repeats.
+    settings = {"level": 1, "filter": imagecodecs.PNG.FILTER.PAETH, "strategy": zlib.Z_RLE}
+    encoded = memoryview(imagecodecs.png_encode(np.ascontiguousarray(pixels), **settings))
+    Image.new("L", (1, 1)).save(stub := io.BytesIO(), "PNG", **options)
     chunks = stub.getvalue()[_PNG_HEADER_BYTES : stub.getvalue().rindex(b"IDAT") - 4]
-    return encoded[:_PNG_HEADER_BYTES] + chunks + encoded[_PNG_HEADER_BYTES:]
+    return [encoded[:_PNG_HEADER_BYTES], chunks, encoded[_PNG_HEADER_BYTES:]]

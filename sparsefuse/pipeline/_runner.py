@@ -1,7 +1,10 @@
 """Where the steps of a fusion run. This runs them now, on threads; `_dask` puts them in a graph."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from sparsefuse._progress import hide_progress, track
 from sparsefuse._regions import Region
@@ -16,6 +19,7 @@ class Runner:
 
     def __init__(self, images: Sequence[Raster], n_threads: int, scratch: Scratch) -> None:
         self.images, self.n_threads, self.scratch = images, n_threads, scratch
+        _reuse_freed_memory()
 
     def views(self, regions: Iterable[tuple[int, Region]]) -> Any:
         """Return `Images` in which at least these regions of these sources can be read."""
@@ -48,3 +52,10 @@ class Runner:
 
     def wait_for(self, value: Any) -> None:
         """Say that no later step reads a source before `value` is known."""
+
+
+@functools.cache
+def _reuse_freed_memory() -> None:
+    """glibc recycles blocks up to the size of the largest yet freed, within 32 MiB; see
+    M_MMAP_THRESHOLD in mallopt(3). Otherwise each plane costs a page fault for every 4 KB."""
+    np.empty(2**25 - 2**16, np.uint8)
