@@ -12,6 +12,7 @@ import sparsefuse as sf
 from sparsefuse.io._write import write_image
 
 DATA = Path(os.environ.get("SPARSEFUSE_DATA", "../shared")).resolve() / "data"
+sys.path.append(str(Path(__file__).parents[1]))  # For the tests' plain versions
 COMMAND = [sys.executable, "-m", "sparsefuse"]
 
 
@@ -60,10 +61,10 @@ def enlarged(image, height, width):
     return np.pad(image, padding[: image.ndim], "symmetric")[:height, :width].copy()
 
 
-def save_enlarged_pair(scene, folder, height, width, suffix=".png", read=sf.read_image):
-    paths = [Path(folder, f"{name}{suffix}") for name in "ab"]
+def save_enlarged_pair(scene, folder, height, width):
+    paths = [Path(folder, f"{name}.png") for name in "ab"]
     for path, source in zip(paths, source_paths(scene), strict=True):
-        write_image(path, enlarged(read(source), height, width))
+        write_image(path, enlarged(grey(source), height, width))
     return paths
 
 

@@ -1,18 +1,14 @@
 """DenseFuse inference beside the plain eager float32 network, and its memory."""
 
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import torch
-from _common import best_times, enlarged, grey, heading, row, run, source_paths
-from PIL import Image
+from _common import best_times, enlarged, grey, heading, row, run, save_enlarged_pair, source_paths
 
 import sparsefuse as sf
 from sparsefuse import deep
-
-sys.path.append(str(Path(__file__).parents[1]))
 from tests.naive_deep import densefuse
 
 PAIR = [grey(path) for path in source_paths("tno/03")]
@@ -43,10 +39,5 @@ if __name__ == "__main__":
     against_plain("densefuse-l1", 512, 512, 2)
     heading("12-megapixel grey pair, two cores", "s", "Peak MB")
     with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, f"{name}.png") for name in "abf"]
-        for path, image in zip(paths, PAIR, strict=False):
-            Image.fromarray(enlarged(image, 3000, 4000)).save(path)
-        row(
-            "`refined-densefuse`",
-            *run("fuse", *paths[:2], "-o", paths[2], "-m", "refined-densefuse"),
-        )
+        paths, output = save_enlarged_pair("tno/03", folder, 3000, 4000), Path(folder, "f.png")
+        row("`refined-densefuse`", *run("fuse", *paths, "-o", output, "-m", "refined-densefuse"))

@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from _common import best_times, enlarged, heading, row, source_paths
 from PIL import Image
@@ -33,8 +34,11 @@ def against_codecs(folder, suffix, **settings):
     ]
 
     def codecs_alone():
-        first, _ = (np.asarray(Image.open(path)) for path in paths)
-        Image.fromarray(first).save(output, **settings)
+        first, _ = map(imagecodecs.imread, paths)
+        if suffix == "png":
+            imagecodecs.png_encode(first, level=1, filter=imagecodecs.PNG.FILTER.PAETH, strategy=3)
+        else:
+            Image.fromarray(first).save(output, **settings)
 
     ours, codecs = best_times(lambda: main(command, standalone_mode=False), codecs_alone, repeats=2)
     return suffix, ours, codecs, ours / codecs

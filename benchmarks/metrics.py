@@ -1,16 +1,9 @@
-"""DenseFuse's seven metrics beside plain NumPy and SciPy, and how all metrics scale."""
+"""DenseFuse's seven metrics beside plain NumPy and SciPy."""
 
-import sys
-import tempfile
-from pathlib import Path
-
-from _common import best_times, enlarged, grey, heading, row, run, source_paths
-from PIL import Image
+from _common import best_times, grey, heading, row, source_paths
 from threadpoolctl import threadpool_limits
 
 import sparsefuse as sf
-
-sys.path.append(str(Path(__file__).parents[1]))
 from tests.naive_metrics import densefuse_scores
 
 if __name__ == "__main__":
@@ -29,11 +22,3 @@ if __name__ == "__main__":
     row("the seven, sparsefuse", ours, plain / ours)
     row("all 21, one call each", singly, "")
     row("all 21, one call", together, singly / together)
-
-    heading("`score --metrics all`, megapixels", "s", "Peak MB")
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, f"{name}.png") for name in "abf"]
-        for side in 500, 1000, 2000, 4000:
-            for path, image in zip(paths, (a, b, fused), strict=True):
-                Image.fromarray(enlarged(image, side, side)).save(path)
-            row(side**2 / 1e6, *run("score", *paths[:2], "--fused", paths[2], "--metrics", "all"))
