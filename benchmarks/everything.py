@@ -6,6 +6,7 @@ A run is left out if the one before suggests that it would pass the budget.
 
 import argparse
 import csv
+import ctypes
 import re
 import sys
 import tempfile
@@ -76,6 +77,7 @@ def sources_for(case, task):
 
 def measured(function):
     """Return the best seconds of a few runs, and the most MB that memory rose by."""
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before, times = psutil.Process().memory_info().rss, []
     while sum(times) < 0.3 and len(times) < 30:

@@ -20,6 +20,7 @@ from sparsefuse.evaluation._score import Scorer
 from sparsefuse.io._datasets import Scene, files_by_name, find_scenes, key, name_unmatched
 from sparsefuse.io._files import FilePath
 from sparsefuse.io._read import read_image
+from sparsefuse.io._sheets import contact_sheet
 from sparsefuse.io._write import write_image
 from sparsefuse.methods._table import describe_methods
 from sparsefuse.metrics._table import resolve
@@ -179,6 +180,10 @@ class _Run:
                     results[label] = self._fuse(label, scene, scorer)
                 elif path := self.externals[label].get(key(scene.name)):
                     results[label] = self._score(label, scene, scorer, read_image(path), str(path))
+        shown = [(caption.partition(":")[0], path) for caption, path in pictures]
+        shown += [(label, result.picture) for label, result in results.items()]
+        panels = [(caption, read_image(self.folder / path)) for caption, path in shown]
+        self._save(f"figures/{scene.name}.png", contact_sheet(panels))
         height, width = sources.geometry.shape
         self.comparison.scenes.append(SceneResults(scene.name, (width, height), pictures, results))
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
 from scipy import ndimage
 from skimage import data
 
+from sparsefuse.io._sheets import contact_sheet
 from sparsefuse.io._write import write_image
 from sparsefuse.pipeline._fuse import fuse
 
@@ -27,8 +27,8 @@ def run_demo(folder: Path) -> dict[str, float]:
     }
     for name, image in {**images, "truth": truth}.items():
         write_image(folder / f"{name}.png", image)
-    panels = [_captioned(image, f"{name}: {psnrs[name]:.1f} dB") for name, image in images.items()]
-    write_image(folder / "comparison.png", np.hstack(panels))
+    panels = [(f"{name}: {psnrs[name]:.1f} dB", image) for name, image in images.items()]
+    write_image(folder / "comparison.png", contact_sheet(panels))
     return psnrs
 
 
@@ -55,9 +55,3 @@ def _defocus(photograph: NDArray[np.uint8], amount: NDArray[Any]) -> NDArray[np.
         sigma = _MAX_BLUR * level / _N_BLURS
         result += share * ndimage.gaussian_filter(photograph, (sigma, sigma, 0), output=np.float32)
     return np.rint(result).astype(np.uint8)
-
-
-def _captioned(pixels: NDArray[np.uint8], caption: str) -> NDArray[np.uint8]:
-    panel = Image.fromarray(np.pad(pixels, [(44, 4), (4, 4), (0, 0)], constant_values=255))
-    ImageDraw.Draw(panel).text((8, 4), caption, fill="black", font_size=30)
-    return np.asarray(panel)
