@@ -15,11 +15,12 @@ from tests.images import largest_difference, luma, photograph, psnr, read_scene,
 torch = pytest.importorskip("torch")
 
 from sparsefuse import deep  # noqa: E402
-from sparsefuse.deep import _inference, _training  # noqa: E402
+from sparsefuse.deep import _inference, _networks, _training  # noqa: E402
 from tests import naive_deep  # noqa: E402
 
 RULES = ["refined-densefuse", "densefuse-add", "densefuse-l1"]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs torch with a CUDA GPU")
+both_devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 
 
 def test_weights_reproduce_the_papers_table_1():
@@ -46,6 +47,13 @@ def test_sobel_loss_matches_scipy_and_sees_offsets_and_checkerboards():
         assert deep.SobelLoss()(target + torch.tensor(blind_spot), target) > 1e-3
 
 
+@pytest.mark.parametrize("shape", [(2, 3, 5, 4), (1, 1, 2, 3)])
+def test_the_gpus_mirror_matches_torchs_and_has_its_gradient(shape):
+    maps = torch.rand(shape, dtype=torch.float64, requires_grad=True)
+    assert torch.equal(_networks._Mirror.apply(maps), _networks.WHOLE.mirror(maps))
+    assert torch.autograd.gradcheck(_networks._Mirror.apply, maps)
+
+
 def test_the_networks_have_their_authors_sizes():
     sizes = [
         sum(p.numel() for p in kind().parameters()) for kind in (deep.DenseFuse, deep.U2Fusion)
@@ -53,7 +61,7 @@ def test_the_networks_have_their_authors_sizes():
     assert sizes == [74_193, 659_217]
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+@both_devices
 @pytest.mark.parametrize("method", RULES)
 def test_tiles_match_the_plain_network_on_the_whole_image(method, device, monkeypatch):
     monkeypatch.setitem(_inference.TILE_SIDES, device, 40)
@@ -67,6 +75,14 @@ def test_tiles_match_the_plain_network_on_the_whole_image(method, device, monkey
     assert largest_difference(fused * 255, naive_deep.densefuse(network, sources, method)) < 0.02
 
 
+@needs_gpu
+def test_u2fusion_on_cuda_matches_the_cpus():
+    torch.manual_seed(0)
+    pair, network = [each / 255 for each in thermal_pair()], deep.U2Fusion()
+    cpu, gpu = (sf.fuse(pair, "u2fusion", weights=network, device=each) for each in ("cpu", "cuda"))
+    assert largest_difference(cpu * 255, gpu * 255) < 0.1
+
+
 @pytest.mark.parametrize(
     "image", [data.camera(), data.grass()[:200], data.coins(), thermal_pair()[0]]
 )
@@ -74,6 +90,12 @@ def test_the_shipped_network_returns_unseen_images(image):
     fused = sf.fuse([image / 255] * 2, "refined-densefuse") * 255
     assert psnr(fused, image) >= 45
     assert abs(np.mean(fused - image)) < 0.5
+
+
+@pytest.mark.parametrize("level", [0, 0.5, 1])
+def test_the_shipped_network_keeps_flat_levels(level):
+    fused = sf.fuse([np.full((32, 32), float(level))] * 2, "refined-densefuse")
+    assert largest_difference(fused * 255, np.full((32, 32), level * 255)) < 0.5
 
 
 def test_it_returns_real_infrared_and_medical_images(shared):
@@ -135,11 +157,11 @@ def test_without_torch_the_rest_works_and_these_name_the_extra(cli):
 
 
 @pytest.fixture
-def train(cli):
+def train(cli, device):
     Path("photos").mkdir()
     for index, strip in enumerate(np.array_split(photograph()[:48], 4, axis=1)):
         Image.fromarray(strip).save(f"photos/{index}.png")
-    recipe = "--crop", 12, "--step", 8, "--batch-size", 8, "--device", "cpu"
+    recipe = "--crop", 12, "--step", 8, "--batch-size", 8, "--device", device
     return lambda *more, **keywords: cli("train", "densefuse", "photos", *recipe, *more, **keywords)
 
 
@@ -147,6 +169,7 @@ def weights_in(path):
     return torch.cat([each.flatten() for each in deep.load_densefuse(path).state_dict().values()])
 
 
+@both_devices
 def test_training_learns_and_resumes_exactly(train, monkeypatch):
     train("-o", "whole.npz", "--epochs", 6)
     unseen = photograph()[60:]
@@ -168,6 +191,7 @@ def test_training_learns_and_resumes_exactly(train, monkeypatch):
     assert_array_equal(weights_in("parts.npz"), weights_in("whole.npz"))
 
 
+@both_devices
 def test_early_stopping_keeps_the_best_epoch(train):
     train("-o", "long.npz", "--patience", 2, "--learning-rate", 0.01)
     losses = np.load("long-resume.npz")["history"][:, 1]

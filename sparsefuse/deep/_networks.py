@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -22,7 +22,34 @@ class Borders(NamedTuple):
         return maps[..., top : maps.shape[-2] - bottom, left : maps.shape[-1] - right]
 
     def mirror(self, maps: Tensor) -> Tensor:
+        if maps.is_cuda and maps.requires_grad and all(self):
+            return _Mirror.apply(maps)
         return functional.pad(maps, self, "reflect") if any(self) else maps
+
+
+class _Mirror(torch.autograd.Function):
+    """Mirror every side, for training on a GPU.
+
+    There torch's own padding leaves the channels-last order, and sums its gradient in no fixed
+    order, so that no two runs agree.
+    """
+
+    @staticmethod
+    def forward(_: Any, maps: Tensor) -> Tensor:
+        n_images, n_channels, height, width = maps.shape
+        padded = maps.new_empty(n_images, height + 2, width + 2, n_channels).permute(0, 3, 1, 2)
+        padded[..., 1:-1, 1:-1] = maps
+        for view in padded, padded.mT:
+            view[..., 0], view[..., -1] = view[..., 2], view[..., -3]
+        return padded
+
+    @staticmethod
+    def backward(_: Any, *gradients: Tensor) -> Tensor:
+        padded = gradients[0].clone()
+        for view in padded, padded.mT:
+            view[..., 2].add_(view[..., 0])
+            view[..., -3].add_(view[..., -1])
+        return padded[..., 1:-1, 1:-1]
 
 
 WHOLE = Borders()

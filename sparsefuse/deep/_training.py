@@ -80,8 +80,9 @@ class Trainer:
     def epochs(self, limit: int, patience: int, n_threads: int) -> Iterator[None]:
         """Train, and pause after each epoch."""
         while len(self.history) < min(limit, self.best_epoch + patience):
-            with torch_settings(n_threads):
+            with torch_settings(n_threads, exact=False):
                 self._train_one_epoch()
+            with torch_settings(n_threads):
                 self._finish_epoch()
             yield
 

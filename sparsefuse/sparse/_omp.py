@@ -133,7 +133,7 @@ def _encode(
     else:
         from sparsefuse.sparse.cuda import _coder, _platform
 
-        on_gpu = _coder.CudaCoder(atoms, dtype, limits, n_signals)
+        on_gpu = _coder.CudaCoder(atoms, dtype, limits, n_signals, n_threads)
         parts = (
             on_gpu.encode(stacked[:, at]) for at in spans(n_signals, on_gpu.block_size(n_sources))
         )
