@@ -22,12 +22,12 @@ def placed(network: Any, device: torch.device) -> Any:
 
 
 @contextlib.contextmanager
-def torch_settings(n_threads: int, *, exact: bool = True) -> Iterator[None]:
-    """Use `n_threads`. Only gradient steps can afford to be inexact, that is TF32 on a GPU."""
+def torch_settings(n_threads: int) -> Iterator[None]:
+    """Use `n_threads`, and true float32 on a GPU: shorter floats are off by several grey levels."""
     before = torch.get_num_threads()
     torch.set_num_threads(n_threads)
     try:
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=not exact):
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
             yield
     finally:
         torch.set_num_threads(before)

@@ -80,9 +80,8 @@ class Trainer:
     def epochs(self, limit: int, patience: int, n_threads: int) -> Iterator[None]:
         """Train, and pause after each epoch."""
         while len(self.history) < min(limit, self.best_epoch + patience):
-            with torch_settings(n_threads, exact=False):
-                self._train_one_epoch()
             with torch_settings(n_threads):
+                self._train_one_epoch()
                 self._finish_epoch()
             yield
 
