@@ -70,6 +70,8 @@ def spans(length: int, size: int) -> list[slice]:
 
 def over_rows(function: Callable[[slice], object], shape: Sequence[int], n_threads: int) -> None:
     """Call `function` on bands of an image's rows, each long enough to be worth a thread."""
-    n_bands = -(-shape[0] * shape[1] // 2**18)
+    if (n_bands := -(-shape[0] * shape[1] // 2**18)) <= (1 if n_threads > 1 else 2):
+        function(slice(0, shape[0]))
+        return
     for _ in map_blocks(function, spans(shape[0], -(-shape[0] // n_bands)), n_threads):
         pass

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from sparsefuse._errors import OptionError
 from sparsefuse._progress import track
+from sparsefuse._regions import whole, within
 from sparsefuse.evaluation._report import write_report
 from sparsefuse.evaluation._results import Comparison, Result, SceneResults
 from sparsefuse.evaluation._score import Scorer
@@ -166,7 +167,7 @@ class _Run:
                 self._view(f"source-{index + 1}", scene, layer.pixels, window),
             )
             for index, (path, layer, window) in enumerate(
-                zip(scene.sources, sources.whole.layers, sources.setup.windows, strict=True)
+                zip(scene.sources, sources.tile().layers, sources.setup.windows, strict=True)
             )
         ]
         if scene.truth:
@@ -191,7 +192,8 @@ class _Run:
         sources, recipe = scorer.sources, self.methods[label]
         recipe.admit(sources.shapes, sources.names)
         if not self.comparison.scenes:  # Keeps loading and compiling out of the times.
-            corners = [layer.pixels[:32, :32] for layer in sources.whole.layers]
+            corner = within(whole((32, 32)), whole(sources.geometry.shape))
+            corners = [layer.pixels for layer in sources.tile(corner).layers]
             Sources(corners, task=sources.task).fuse(recipe)
         start = time.perf_counter()
         fused = sources.fuse(recipe)

@@ -1,13 +1,15 @@
 """Scoring a fused image."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sparsefuse._regions import Grid, Region
 from sparsefuse.io._files import FilePath
 from sparsefuse.io._read import read_image
+from sparsefuse.methods._base import Plane
 from sparsefuse.metrics._table import measure, resolve
 from sparsefuse.pipeline._colour import luma
 from sparsefuse.pipeline._geometry import require_same_size
@@ -98,11 +100,13 @@ class Scorer:
             images, names=names, task=task, data_range=given, n_threads=n_threads
         )
         self.sources.align(align)
-        tile = self.sources.whole
-        for layer, name, window in zip(tile.layers, self.sources.names, given, strict=True):
-            if window is None:
-                _require_unit_floats(layer.pixels, name)
-        self.levels = [_levels(plane) for plane in tile.planes]
+        sources = self.sources
+        for image, name, window, own in zip(
+            sources.images, sources.names, given, sources.setup.windows, strict=True
+        ):
+            if window is None and image.dtype.kind == "f" and own != (0, 1):
+                _require_unit_floats(whole_layer(image, name).pixels, name)
+        self.levels = _levels(sources.geometry.shape, lambda band: sources.tile(band).planes)
         self.truth = None if truth is None else self._result_levels(truth, truth_name)
 
     @classmethod
@@ -143,14 +147,20 @@ class Scorer:
             "score a result on its sources' grid",
         )
         if opacity is not None and not has_alpha(np.shape(result)):
-            seen = (layer.opacity for layer in self.sources.whole.layers)
+            seen = (layer.opacity for layer in self.sources.tile().layers)
             if any(each is None or each[opacity == 0].any() for each in seen):
                 raise ValueError(f"found NaN or infinity in {name}, where a source has data")
-        return _levels(luma(image, self.result_window(image, name), self.sources.n_threads))
+        window = self.result_window(image, name)
+        return _levels(image.shape, lambda band: [luma(image[band], window, 1)])[0]
 
 
-def _levels(plane: NDArray[np.float32]) -> NDArray[np.uint8]:
-    return (plane * 255 + 0.5).astype(np.uint8)
+def _levels(
+    shape: Sequence[int], planes_in: Callable[[Region], Sequence[Plane]]
+) -> NDArray[np.uint8]:
+    """Round planes to grey levels, a band at a time."""
+    bands = Grid.regular(shape, (max(2**19 // shape[1], 256), shape[1])).regions()
+    rounded = ([(plane * 255 + 0.5).astype(np.uint8) for plane in planes_in(x)] for x in bands)
+    return np.concatenate(list(rounded), axis=1)
 
 
 def _mostly_within(image: NDArray[Any], window: Window) -> bool:

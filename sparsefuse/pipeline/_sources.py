@@ -1,6 +1,5 @@
 """The images of one scene, set up, aligned and fused in this process."""
 
-import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse._errors import OptionError
-from sparsefuse._regions import Grid, whole
+from sparsefuse._regions import Grid, Region, whole
 from sparsefuse._threads import thread_count
 from sparsefuse.io._picture import LARGE_PIXELS
 from sparsefuse.io._rasters import Raster, Scratch, patchwork
@@ -100,9 +99,8 @@ class Sources:
     def output_window(self) -> Window:
         return output_window(self.dtype, self.setup.windows, self.reference)
 
-    @functools.cached_property
-    def whole(self) -> Tile:
-        region = whole(self.geometry.shape)
+    def tile(self, region: Region | None = None) -> Tile:
+        region = region or whole(self.geometry.shape)
         return Tile(self.images, self.setup, self.geometry, region, self.n_threads)
 
     def find_transform(self) -> Transform:

@@ -59,7 +59,7 @@ def fuse_volumes(
     places = list(np.ndindex(n_times, grid.voxels.shape[1]))
     if recipe.method.needs_sample:
         some = [prepared(views(*at)) for at in places[:: -(-len(places) // _SLICES_FOR_FITTING)]]
-        samples = [each.whole.sample(recipe.method.cleans_colours) for each in some]
+        samples = [each.tile().sample(recipe.method.cleans_colours) for each in some]
         recipe = some[0].plan(recipe).fitted(samples, some[0].n_threads).recipe
     is_colour = recipe.colours is not None or any(volume.voxels.ndim == 5 for volume in volumes)
     dtype = np.dtype(np.uint8) if is_colour else grid.voxels.dtype.newbyteorder("=")
