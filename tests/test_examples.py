@@ -60,6 +60,7 @@ def test_maritime(run_example):
     assert sf.read_image("maritime.png").std() > 20
 
 
+@pytest.mark.slow
 def test_densefuse_table(run_example, shared):
     pytest.importorskip("torch")
     results = run_example(

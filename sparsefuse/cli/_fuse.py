@@ -1,124 +1,23 @@
 """The `fuse`, `batch`, `sequence`, `register`, `methods` and `demo` commands."""
 
-import contextlib
 import json
-import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sparsefuse._errors import OptionError
 from sparsefuse._names import DEFAULT_METHOD
 from sparsefuse.cli._common import (
     PATH,
-    device_option,
-    parse_range,
-    settings_option,
-    task_option,
-    threads_option,
-    with_options,
 )
-
-
-def _numbers(text: str, option: str, count: int) -> list[float]:
-    with contextlib.suppress(ValueError):
-        if len(numbers := [float(each) for each in re.split("[,:/ ]+", text.strip())]) == count:
-            return numbers
-    raise OptionError(f"{option} takes {count} numbers with commas between, got {text!r}")
-
-
-def _ranges(context: click.Context, parameter: click.Parameter, texts: list[str]) -> list[Any]:
-    return [
-        (key or None, parse_range(rest))
-        for key, _, rest in (each.rpartition("=") for each in texts)
-    ]
-
-
-def _reading_options(function: Callable[..., None]) -> Callable[..., None]:
-    return with_options(
-        function,
-        threads_option,
-        click.option(
-            "--max-pixels",
-            type=click.IntRange(min=1),
-            metavar="N",
-            help="Refuse a larger file.  [default: 300 million; for TIFF, 100 billion]",
-        ),
-        click.option(
-            "--range",
-            "ranges",
-            multiple=True,
-            metavar="[SOURCE=]LOW:HIGH",
-            callback=_ranges,
-            help="Black and white, for one source or all the deep ones. Repeatable.",
-        ),
-        click.option(
-            "--reference",
-            metavar="SOURCE",
-            help="Whose grid, depth and metadata the result takes: a path, or an index from 0.",
-        ),
-        task_option,
-    )
-
-
-_tile_option = click.option(
-    "--tile-size",
-    type=click.IntRange(min=1),
-    metavar="N",
-    help="Fuse in tiles of this side.  [default: tiles for large images and deep stacks]",
+from sparsefuse.cli._fusion_options import (
+    fusion_options,
+    order_from,
+    parse_numbers,
+    reading_options,
+    suffix_option,
+    tile_option,
 )
-_suffix_option = click.option(
-    "--suffix", default=".png", show_default=True, help="The format of images written to a folder."
-)
-
-
-def _fusion_options(function: Callable[..., None]) -> Callable[..., None]:
-    return with_options(
-        function,
-        device_option,
-        _reading_options,
-        click.option(
-            "--window",
-            metavar="LEVEL,WIDTH",
-            callback=lambda context, parameter, text: text and _numbers(text, "--window", 2),
-            help="The CT window of the first source.",
-        ),
-        click.option(
-            "--colormap", metavar="NAME", help="Colour the first source, as with inferno."
-        ),
-        click.option(
-            "--transform", type=PATH, help="An alignment that `sparsefuse register` saved."
-        ),
-        click.option("--denoise", is_flag=True, help="Estimate the noise and remove it."),
-        click.option(
-            "--align/--no-align", default=None, help="[default: only a stack that needs it]"
-        ),
-        settings_option,
-        click.option(
-            "-m",
-            "--method",
-            default=DEFAULT_METHOD,
-            show_default=True,
-            help="See `sparsefuse methods`.",
-        ),
-    )
-
-
-def _order(
-    first: Path, method: str, options: dict[str, Any], window: list[float] | None, **settings: Any
-) -> Any:
-    """Sort the values of `_fusion_options`."""
-    from sparsefuse.pipeline._files import Order, Reading
-
-    reading = Reading(**{name: settings.pop(name) for name in Reading._fields})
-    if window:
-        level, width = window
-        ranges = [*reading.ranges, ("0", (level - width / 2, level + width / 2))]
-        reading = reading._replace(ranges=ranges)
-        click.echo(f"Taking {first} as the CT source.", err=True)
-    return Order(method, options, settings, reading)
 
 
 @click.command()
@@ -126,8 +25,8 @@ def _order(
 @click.option("-o", "--output", required=True, type=PATH, help="The file to write.")
 @click.option("--map", "new_map", type=PATH, help="Also write which frame is sharp at each pixel.")
 @click.option("--use-map", "given_map", type=PATH, help="Copy pixels as an edited map says.")
-@_fusion_options
-@_tile_option
+@fusion_options
+@tile_option
 def fuse(
     sources: tuple[Path, ...],
     output: Path,
@@ -142,17 +41,17 @@ def fuse(
     """
     from sparsefuse.pipeline._files import fuse_files
 
-    fuse_files(sources, output, _order(sources[0], **settings), new_map, given_map)
+    fuse_files(sources, output, order_from(sources[0], **settings), new_map, given_map)
     click.echo(output)
 
 
 @click.command()
 @click.argument("folders", nargs=-1, required=True, type=PATH)
 @click.option("-o", "--output", required=True, type=PATH, help="The folder to write into.")
-@_suffix_option
+@suffix_option
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
-@_fusion_options
-@_tile_option
+@fusion_options
+@tile_option
 def batch(
     folders: tuple[Path, ...], output: Path, suffix: str, scheduler: str | None, **settings: Any
 ) -> None:
@@ -162,7 +61,7 @@ def batch(
     """
     from sparsefuse.pipeline._batch import fuse_batch
 
-    counts = fuse_batch(folders, output, _order(folders[0], **settings), suffix, scheduler)
+    counts = fuse_batch(folders, output, order_from(folders[0], **settings), suffix, scheduler)
     click.echo(", ".join(f"{counts[kind]} {kind}" for kind in ("fused", "up to date", "failed")))
     if counts["failed"]:
         raise click.exceptions.Exit(1)
@@ -171,21 +70,21 @@ def batch(
 @click.command()
 @click.argument("sources", nargs=-1, required=True, type=PATH)
 @click.option("-o", "--output", required=True, type=PATH, help="A video file, or a folder.")
-@_suffix_option
+@suffix_option
 @click.option(
     "--fps",
     type=click.FloatRange(0.01, 10_000),
     metavar="RATE",
     help="Of sources that are not videos.  [default: a video's, or 25]",
 )
-@_fusion_options
+@fusion_options
 def sequence(
     sources: tuple[Path, ...], output: Path, suffix: str, fps: float | None, **settings: Any
 ) -> None:
     """Fuse videos, folders of frames or multi-page files, frame by frame and without flicker."""
     from sparsefuse.pipeline._sequences import fuse_sequences
 
-    count = fuse_sequences(sources, output, _order(sources[0], **settings), suffix, fps)
+    count = fuse_sequences(sources, output, order_from(sources[0], **settings), suffix, fps)
     click.echo(f"Fused {count} frames.", err=True)
     click.echo(output)
 
@@ -200,14 +99,15 @@ def sequence(
     metavar="X1,Y1,X2,Y2",
     help="One place in each source. Give two or more, or none to match the images themselves.",
 )
-@_reading_options
+@reading_options
 def register(
     sources: tuple[Path, ...], output: Path, points: tuple[str, ...], **reading: Any
 ) -> None:
     """Save how a rig's images align, for `fuse --transform`."""
-    from sparsefuse.pipeline._files import Reading, register_files
+    from sparsefuse.pipeline._files import register_files
+    from sparsefuse.pipeline._orders import Reading
 
-    rows = [_numbers(point, "--point", 2 * len(sources)) for point in points]
+    rows = [parse_numbers(point, "--point", 2 * len(sources)) for point in points]
     places = [list(zip(row[::2], row[1::2], strict=True)) for row in rows]
     register_files(sources, output, places or None, Reading(**reading))
     click.echo(output)

@@ -18,7 +18,8 @@ from sparsefuse.io._files import DiskFullError, check_output, remove_drafts, wri
 from sparsefuse.io._rasters import Scratch
 from sparsefuse.io._read import read_picture
 from sparsefuse.io._write import image_format
-from sparsefuse.pipeline._files import Order, Reading, announce_task, read_sources, write_fused
+from sparsefuse.pipeline._files import announce_task, read_sources, write_fused
+from sparsefuse.pipeline._orders import Order, Reading
 from sparsefuse.pipeline._recipe import Recipe
 from sparsefuse.pipeline._sources import Sources
 

@@ -17,7 +17,8 @@ from sparsefuse.io._files import check_output, writing
 from sparsefuse.io._folders import IMAGE_FORMATS, VIDEO_FORMATS, is_video
 from sparsefuse.io._rasters import Scratch
 from sparsefuse.io._write import image_format, storable_dtype, write_image
-from sparsefuse.pipeline._files import Order, announce_task
+from sparsefuse.pipeline._files import announce_task
+from sparsefuse.pipeline._orders import Order
 from sparsefuse.pipeline._stream import Stream
 
 

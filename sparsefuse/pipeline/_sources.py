@@ -1,6 +1,6 @@
 """The images of one scene, set up, aligned and fused in this process."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from sparsefuse.pipeline._alignment import (
     transform_if_needed,
 )
 from sparsefuse.pipeline._geometry import Geometry, require_same_size
-from sparsefuse.pipeline._layers import checked_image, has_alpha
+from sparsefuse.pipeline._layers import checked_image, has_alpha, has_colour
 from sparsefuse.pipeline._plan import Output, Plan
 from sparsefuse.pipeline._planes import Planes
 from sparsefuse.pipeline._range import DataRange, Window, output_window
@@ -33,11 +33,11 @@ ALIGNMENT_ADVICE = "use --align or --transform"
 
 
 def checked_images(images: Iterable[Any], scratch: Scratch) -> list[Raster]:
-    """Arrays that come from an iterator have no other owner, so they go to `scratch`."""
-    if isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] in (3, 4):
+    """Arrays that an iterator or a store makes have no other owner, so they go to `scratch`."""
+    if has_colour(getattr(images, "shape", ())):
         raise ValueError("that is one colour image; give a list of two or more")
     checked = (checked_image(image, f"source {index}") for index, image in enumerate(images))
-    if isinstance(images, Iterator):
+    if not isinstance(images, Sequence | np.ndarray):
         checked = (scratch.keep(each) if type(each) is np.ndarray else each for each in checked)
     rasters = list(checked)
     if len(rasters) < 2:
