@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
 
 _logger = logging.getLogger("sparsefuse")
 
@@ -25,9 +25,10 @@ _OPTIONS: dict[str, Any] = {
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls. It releases the GIL and cannot allocate."""
     dispatcher = numba.njit(**_OPTIONS)(function)
-    # Numba raises when no cache folder is writable; the kernel is then compiled on every run.
-    with contextlib.suppress(RuntimeError):
+    try:
         dispatcher._cache = _KernelCache(function)
+    except RuntimeError:  # No cache folder is writable.
+        dispatcher._cache = _NoCache()
     return dispatcher
 
 
@@ -47,12 +48,17 @@ class _KernelCache(FunctionCache):
         with self._guard_against_spurious_io_errors():
             compiled = self._load_overload(sig, target_context)
         if compiled is None:
-            _announce_compilation()
+            _announce_compilation("later runs reuse them")
         return compiled
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # A full disk should cost only the next run's time.
             super().save_overload(sig, data)
+
+
+class _NoCache(NullCache):
+    def load_overload(self, sig: Any, target_context: Any) -> None:
+        _announce_compilation("to keep them, set NUMBA_CACHE_DIR to a writable folder")
 
 
 @functools.cache
@@ -63,5 +69,5 @@ def _kernel_sources_digest() -> str:
 
 
 @functools.cache
-def _announce_compilation() -> None:
-    _logger.info("Compiling kernels for this processor; later runs reuse them.")
+def _announce_compilation(outlook: str) -> None:
+    _logger.info("Compiling kernels for this processor; %s.", outlook)

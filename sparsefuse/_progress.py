@@ -1,6 +1,7 @@
 """Progress bars. The library reports progress here, and shows it only inside `show_progress`."""
 
 import contextlib
+import operator
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -34,6 +35,8 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
         from sparsefuse._threads import until_stopped
 
         return until_stopped(items)
+    if (total or operator.length_hint(items)) == 1:
+        return items
     from tqdm import tqdm
 
     layout = "{l_bar}{bar}| {elapsed}<{remaining}"

@@ -116,3 +116,24 @@ def test_a_full_disk_stops_the_batch_and_leaves_no_partial_file(batch, monkeypat
     error = batch(status=1).stderr.splitlines()[-1]
     assert error.startswith("Error: cannot write out/x.png: the disk is full")
     assert [path.name for path in Path("out").rglob("*")] == [".sparsefuse"]
+
+
+@pytest.mark.parametrize(
+    ("thermal", "visible", "is_clear"),
+    [
+        (["IR1", "IR2", "IR10"], ["VIS01", "VIS02", "VIS10"], True),
+        (["DJI_1201_0001_T", "DJI_1209_0002_T"], ["DJI_1202_0001_W", "DJI_1209_0002_W"], True),
+        (["FLIR0007", "FLIR0009"], ["FLIR0008", "FLIR0010"], True),
+        (["IMG_1", "IMG_2", "IMG_3"], ["DSC_2", "DSC_3", "DSC_4"], False),
+    ],
+)
+def test_cameras_names_are_paired_by_number_where_that_is_clear(cli, thermal, visible, is_clear):
+    for level, names in enumerate(zip(thermal, visible, strict=True)):
+        for side, name in zip(("ir", "vi"), names, strict=True):
+            save(f"{side}/{name}.png", np.full((9, 9), 10 * level, np.uint8))
+    result = cli("batch", "ir", "vi", "-o", "out", "-m", "average", status=int(not is_clear))
+    if is_clear:
+        levels = [sf.read_image(f"out/{name}.png")[0, 0] for name in thermal]
+        assert levels == [10 * level for level in range(len(thermal))]
+    else:
+        assert "name them alike" in result.stderr

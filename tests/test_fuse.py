@@ -116,6 +116,10 @@ def test_sources_are_left_unchanged():
         ({"method": "itfsae", "stride": 9}, "stride must be at most"),
         ({"data_range": (5, 5)}, "data_range"),
         ({"images": [np.eye(9)] * 2, "data_range": (7000, 7255)}, "wholly outside its range"),
+        (
+            {"images": [7000.0 * (np.arange(9999) > 0).reshape(99, -1)] * 2, "data_range": 40},
+            "wholly outside",
+        ),
         ({"images": np.ones((9, 9, 3))}, "one colour image"),
         ({"reference": 2}, "reference"),
     ],
@@ -161,6 +165,21 @@ def test_no_data_takes_no_part_and_leaves_no_seam(method, kind):
     assert largest_difference(fused[:, 110:], visible[:, 110:]) < 0.003
     assert fused.min() > 0.3
     assert np.ptp(fused[20:40, 20]) < 0.01
+
+
+@pytest.mark.parametrize("gap", ["NaN", "out of view"])
+def test_a_cold_sky_leaves_no_halo_where_the_thermal_view_ends(gap):
+    infrared, visible = np.full((200, 300), 0.05), np.full((200, 300), 0.8)
+    everywhere = sf.fuse([infrared, visible], task="infrared").mean()
+    infrared[:, 150:] = np.nan
+    rig = sf.Transform(np.array([np.eye(3)] * 2), [(150, 200), (300, 200)], 1)
+    sources, transform = (
+        ([infrared, visible], None) if gap == "NaN" else ([infrared[:, :150], visible], rig)
+    )
+    fused = sf.fuse(sources, task="infrared", transform=transform)
+    assert largest_difference(fused[:, 150:], visible[:, 150:]) < 0.002
+    assert np.abs(fused[:, :140] - everywhere).max() < 0.002
+    assert np.diff(fused).min() > -0.002
 
 
 def test_where_no_source_has_data_neither_has_the_result():

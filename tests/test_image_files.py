@@ -204,3 +204,33 @@ def test_noise_survives_png(tmp_path, shape):
     noise = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
     write_image(tmp_path / "noise.png", noise)
     assert_array_equal(Image.open(tmp_path / "noise.png"), noise)
+
+
+def test_georeferencing_carries_over(cli):
+    tags = [
+        (33550, "d", 3, (0.5, 0.5, 0)),
+        (33922, "d", 6, (0, 0, 0, 4e5, 5e6, 0)),
+        (34737, "s", 0, "WGS 84|"),
+    ]
+    tifffile.imwrite("in.tif", GREY, extratags=[*tags, (271, "s", 0, "Drone")])
+    with tifffile.TiffFile(fuse_with_itself(cli, "in.tif")) as result:
+        assert [result.pages[0].tags[code].value for code, *_ in tags] == [tag[3] for tag in tags]
+
+
+def test_a_folder_with_each_frame_twice_is_refused(cli):
+    Path("stack").mkdir()
+    for name in "1.tif", "1.jpg", "2.tif", "2.jpg":
+        by_pillow(GREY)(f"stack/{name}")
+    assert "have the same name" in cli("fuse", "stack", "-o", "out.png", status=1).stderr
+
+
+def test_a_map_of_another_stack_is_refused(cli):
+    frames = focus_stack(photograph(colour=True), 4)
+    for name, some in ("four.tif", frames), ("three.tif", frames[:3]):
+        tifffile.imwrite(name, np.array(some))
+    cli("fuse", "four.tif", "-o", "out.png", "--map", "map.png")
+    for picture, message in ("map.png", "for 4 frames, not 3"), ("out.png", "in colour"):
+        assert (
+            message
+            in cli("fuse", "three.tif", "-o", "f.png", "--use-map", picture, status=1).stderr
+        )

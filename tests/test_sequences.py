@@ -70,6 +70,26 @@ def test_the_range_follows_a_slow_drift_and_a_cut():
     assert largest_difference(stream.fuse([RAW[small] + 3000, VISIBLE[small]]), first) < 12
 
 
+@pytest.mark.parametrize("start", ["a closed shutter", "another level"])
+def test_the_range_is_found_again_at_once(start):
+    stream, noise = (
+        sf.StreamFuser(task="infrared"),
+        np.random.default_rng(0).normal(0, 9, RAW.shape),
+    )
+    stream.fuse([np.uint16(7140 + noise) if "shutter" in start else RAW - 90, VISIBLE])
+    fused = [stream.fuse([RAW, VISIBLE]) for _ in range(5)]
+    assert psnr(fused[-1], sf.fuse([RAW, VISIBLE])) > 40
+
+
+def test_a_passing_object_leaves_no_trail():
+    stream = sf.StreamFuser(data_range=(7000, 7255))
+    for right in 0, *range(10, 260, 10), 0, 0, 0:
+        frame = RAW.copy()
+        frame[60:110, max(right - 30, 0) : right] = 12_000
+        fused = stream.fuse([frame, VISIBLE])
+    assert np.abs(fused - sf.fuse([RAW, VISIBLE]).astype(int))[62:108].max() <= 3
+
+
 def test_a_given_range_never_moves():
     stream = sf.StreamFuser("average", data_range=(7000, 7255))
     fused = [stream.fuse([with_hot_object(width), VISIBLE]) for width in (0, 20, 20, 20, 20, 20)]
@@ -201,6 +221,20 @@ def test_cameras_of_different_rates_are_matched_in_time(cli):
     levels = [frame[0, 0] for frame in read_video("out.mkv", "gray")[0]]
     assert levels == [0, 0, 30, 30, 30, 60, 60, 60, 90, 90, 90, 90]
     assert "Stopping at 0.40 s, where slow.mkv ends" in result.stderr
+
+
+@needs_video
+def test_a_video_of_variable_rate_does_not_set_the_pace(cli):
+    from sparsefuse.io._video import video_writer
+
+    write_video("even.mkv", [THERMAL] * 20)
+    with video_writer(Path("uneven.mp4"), Fraction(25), Fraction(4, 3)) as add:
+        for seconds in 0, 0.04, 0.08, 0.4, 0.76:
+            add(seconds, VISIBLE)
+    cli("sequence", "even.mkv", "uneven.mp4", "-o", "out.mp4")
+    assert len(read_video("out.mp4")[0]) == 20
+    with importlib.import_module("av").open("out.mp4") as video:
+        assert video.streams.video[0].sample_aspect_ratio == Fraction(4, 3)
 
 
 @needs_video

@@ -62,7 +62,7 @@ def score(sources: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
     "methods",
     multiple=True,
     metavar="[LABEL=]METHOD[:NAME=VALUE]...",
-    help=f"Methods to run; repeatable, or with commas.  [default: {DEFAULT_METHOD}]",
+    help=f"Methods to run, with commas or repeated.  [default: {DEFAULT_METHOD}, if no --external]",
 )
 @click.option(
     "--external",

@@ -182,6 +182,8 @@ class _Run:
                 elif path := self.externals[label].get(key(scene.name)):
                     results[label] = self._score(label, scene, scorer, read_image(path), str(path))
         shown = [(caption.partition(":")[0], path) for caption, path in pictures]
+        if sources.task == "infrared" and len(scene.sources) == 2:
+            shown[:2] = ("infrared", shown[0][1]), ("visible", shown[1][1])
         shown += [(label, result.picture) for label, result in results.items()]
         panels = [(caption, read_image(self.folder / path)) for caption, path in shown]
         self._save(f"figures/{scene.name}.png", contact_sheet(panels))
@@ -190,7 +192,7 @@ class _Run:
 
     def _fuse(self, label: str, scene: Scene, scorer: Scorer) -> Result:
         sources, recipe = scorer.sources, self.methods[label]
-        recipe.admit(sources.shapes, sources.names)
+        recipe.admit(sources.shapes, None if self.comparison.scenes else sources.names)
         if not self.comparison.scenes:  # Keeps loading and compiling out of the times.
             corner = within(whole((32, 32)), whole(sources.geometry.shape))
             corners = [layer.pixels for layer in sources.tile(corner).layers]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sparsefuse._progress import track
 from sparsefuse._regions import Grid, Region
 from sparsefuse.io._files import FilePath
 from sparsefuse.io._read import read_image
@@ -159,7 +160,10 @@ def _levels(
 ) -> NDArray[np.uint8]:
     """Round planes to grey levels, a band at a time."""
     bands = Grid.regular(shape, (max(2**19 // shape[1], 256), shape[1])).regions()
-    rounded = ([(plane * 255 + 0.5).astype(np.uint8) for plane in planes_in(x)] for x in bands)
+    rounded = (
+        [(plane * 255 + 0.5).astype(np.uint8) for plane in planes_in(x)]
+        for x in track(bands, "Reading")
+    )
     return np.concatenate(list(rounded), axis=1)
 
 

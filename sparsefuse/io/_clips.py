@@ -24,7 +24,9 @@ class Clip(NamedTuple):
     frames: Iterator[Timed]
     """Each with its seconds from the start."""
     rate: Fraction
-    length: int | None
+    length: int
+    aspect: Fraction = Fraction(1)
+    """A pixel's width over its height."""
     names: Sequence[str] = ()
     """Of a folder's frames."""
 
@@ -35,9 +37,9 @@ def open_clips(
     """Still frames come at `rate`, or else at that of the first video."""
     clips = {}
     for path in filter(is_video, paths):
-        from sparsefuse.io._video import video_frames, video_timing
+        from sparsefuse.io._video import video_facts, video_frames
 
-        clips[path] = Clip(path, video_frames(path, max_pixels), *video_timing(path))
+        clips[path] = Clip(path, video_frames(path, max_pixels), *video_facts(path))
         rate = rate or clips[path].rate
     rate = rate or _DEFAULT_RATE
     folders = _matched_files([path for path in paths if path.is_dir()])
@@ -54,7 +56,7 @@ def open_clips(
         else:
             length = len(frames := read_picture(path, max_pixels, scratch).frames)
         timed = ((float(index / rate), frame) for index, frame in enumerate(frames))
-        return Clip(path, timed, rate, length, [file.stem for file in files])
+        return Clip(path, timed, rate, length, names=[file.stem for file in files])
 
     opened = list(map(clip, paths))
     stills = [each for each in opened if not is_video(each.path)]

@@ -90,7 +90,7 @@ def find_stacks(root: Path) -> list[Scene]:
         if (files := files_by_name(folder))
     ]
     if not scenes:
-        raise ValueError(f"found no folders of images in {root}")
+        raise ValueError(f"found no folders of images in {root}; for pairs, give two folders")
     return scenes
 
 
@@ -110,9 +110,42 @@ def files_by_name(folder: Path) -> dict[str, Path]:
 
 def pair_files(sides: Sequence[dict[str, Path]]) -> list[Scene]:
     """Match the results of `files_by_name`, and name the files that are left over."""
+    is_renamed = not set(sides[0]).intersection(*sides)
+    if is_renamed and not (sides := _by_number(sides) or _by_turns(sides)):
+        return []
     common = [name for name in sides[0] if all(name in side for side in sides)]
+    if is_renamed:
+        example = " with ".join(side[common[0]].name for side in sides)
+        _logger.info("Pairing files by their numbers, such as %s.", example)
     name_unmatched(side[name] for side in sides for name in side.keys() - common)
     return [Scene(sides[0][name].stem, [side[name] for side in sides]) for name in common]
+
+
+def _by_number(sides: Sequence[dict[str, Path]]) -> list[dict[str, Path]]:
+    """As in IR7 and VIS7. Numbers that only overlap may be two counters that are out of step."""
+    numbered = [
+        {
+            digits[-1].lstrip("0"): path
+            for name, path in side.items()
+            if (digits := re.findall(r"\d+", name))
+        }
+        for side in sides
+    ]
+    fewest = min(numbered, key=len).keys()
+    is_unique = list(map(len, numbered)) == list(map(len, sides))
+    return numbered if is_unique and fewest and all(fewest <= x.keys() for x in numbered) else []
+
+
+def _by_turns(sides: Sequence[dict[str, Path]]) -> list[dict[str, Path]]:
+    """As from one counter for both cameras: FLIR0001 and FLIR0002, then FLIR0003 and FLIR0004."""
+    if len({len(side) for side in sides}) > 1 or len(sides[0]) < 2:
+        return []
+    names = [
+        name for group in zip(*sides, strict=True) for name in sorted(group, key=natural_order)
+    ]
+    if names != sorted(names, key=natural_order):
+        return []
+    return [dict(zip(sides[0], side.values(), strict=True)) for side in sides]
 
 
 def name_unmatched(paths: Iterable[Path]) -> None:
@@ -152,7 +185,9 @@ def _sides(root: Path, contents: dict[Path, dict[str, Path]], first: str | None)
     sides.sort(key=leanings.__getitem__)
     scenes = pair_files([contents[side] for side in sides])
     if not scenes:
-        raise ValueError(f"no file in {sides[0]} has the name of one in {sides[1]}")
+        raise ValueError(
+            f"no file in {sides[0]} has the name of one in {sides[1]}; name them alike"
+        )
     if sides[0].is_file():
         scenes = [Scene(root.resolve().name, sides)]
     scenes = [scene._replace(truth=truths.get(key(scene.name))) for scene in scenes]

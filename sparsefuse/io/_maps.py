@@ -1,6 +1,7 @@
 """Decision maps as pictures to edit: the first source is black, and the last white."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from sparsefuse.io._write import write_image
 
 def write_map(path: Path, indices: Raster, n_sources: int) -> None:
     dtype = np.uint8 if n_sources <= 256 else np.uint16
-    greys = np.rint(np.linspace(0, np.iinfo(dtype).max, n_sources)).astype(dtype)
+    greys = _greys(n_sources, dtype)
     picture = LazyRaster(indices.shape, greys.dtype, lambda region: greys[indices[region]])
     if path.exists() and not np.array_equal(read_image(path), picture[whole(picture.shape)]):
         raise OSError(
@@ -27,7 +28,20 @@ def read_map(path: Path, n_sources: int) -> NDArray[np.intp]:
     picture = np.atleast_3d(read_image(path))
     if picture.dtype.kind != "u":
         raise ValueError(f"{path} must be an 8- or 16-bit grey picture")
-    greys = picture[..., : 3 if picture.shape[2] > 2 else 1].mean(axis=2)
+    channels = picture[..., : 3 if picture.shape[2] > 2 else 1]
+    if np.mean(np.ptp(channels[::4, ::4], axis=2) > np.iinfo(picture.dtype).max // 50) > 0.2:
+        raise ValueError(f"{path} is in colour; give the grey picture that --map wrote")
+    greys = channels.mean(axis=2)
+    counts = range(max(n_sources - 5, 2), n_sources + 6)
+    fits = {n: np.isin(greys[::4, ::4], _greys(n, picture.dtype)).mean() for n in counts}
+    if fits[best := max(fits, key=fits.__getitem__)] > max(0.95, fits[n_sources] + 0.05):
+        raise ValueError(
+            f"{path} is a map for {best} frames, not {n_sources}; make it anew with --map"
+        )
     spacing = np.iinfo(picture.dtype).max / (n_sources - 1)
     holds_indices = greys.max() < min(n_sources, spacing / 2)
     return np.rint(greys if holds_indices else greys / spacing).astype(np.intp)
+
+
+def _greys(n_sources: int, dtype: Any) -> NDArray[Any]:
+    return np.rint(np.linspace(0, np.iinfo(dtype).max, n_sources)).astype(dtype)

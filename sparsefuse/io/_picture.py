@@ -1,6 +1,6 @@
 """What is read from an image file."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sparsefuse.io._rasters import Raster
 
@@ -16,6 +16,8 @@ class Metadata(NamedTuple):
     exif: bytes | None = None
     """Without an orientation, or any tag that describes how pixels are stored."""
     dpi: tuple[float, float] | None = None
+    geo_tags: tuple[tuple[Any, ...], ...] = ()
+    """GeoTIFF's, as tifffile's `extratags`."""
 
 
 class Picture(NamedTuple):

@@ -77,7 +77,9 @@ def read_picture(
             pixels = np.ascontiguousarray(_upright(np.asarray(tidy(frame)), orientation))
             return scratch.keep(pixels) if scratch else pixels
 
-        metadata = Metadata(info.get("icc_profile"), _descriptive(exif), dpi)
+        metadata = Metadata(
+            info.get("icc_profile"), _descriptive(exif), dpi, info.get("geo_tags", ())
+        )
         return Picture(list(map(finished, frames)), metadata)
 
 

@@ -21,6 +21,7 @@ from sparsefuse.io._tiff_colours import ColourModel
 
 _logger = logging.getLogger("sparsefuse")
 _TAG = ExifTags.Base
+_GEO_TAGS = 33550, 33922, 34264, 34735, 34736, 34737
 
 
 def read_tiff(
@@ -46,6 +47,11 @@ def read_tiff(
     exif, info = Image.Exif(), {"icc_profile": first.iccprofile}
     if first.resolutionunit != tifffile.RESUNIT.NONE and "XResolution" in first.tags:
         info["dpi"] = first.get_resolution(tifffile.RESUNIT.INCH)
+    info["geo_tags"] = tuple(
+        (tag.code, int(tag.dtype), tag.count, tag.value, True)
+        for tag in first.tags
+        if tag.code in _GEO_TAGS
+    )
     file.seek(0)
     if not tiff.is_bigtiff:
         exif.load_from_fp(file)

@@ -23,7 +23,7 @@ def write_tiff(file: IO[bytes], image: Raster, metadata: Metadata) -> None:
     photometric = PHOTOMETRIC.RGB if n_channels > 2 else PHOTOMETRIC.MINISBLACK
     extras = [tifffile.EXTRASAMPLE.UNASSALPHA] * (n_channels in (2, 4))
     is_large = height * width > LARGE_PIXELS
-    if metadata.exif and not is_large:
+    if metadata.exif and not (is_large or metadata.geo_tags):
         _write_with_exif(file, image[whole(image.shape)], photometric, extras, metadata)
         return
     tiles = Grid.regular(image.shape, _TILE).regions()
@@ -41,6 +41,7 @@ def write_tiff(file: IO[bytes], image: Raster, metadata: Metadata) -> None:
         metadata=None,
         iccprofile=metadata.icc_profile,
         resolution=metadata.dpi,
+        extratags=metadata.geo_tags,
     )
 
 

@@ -1,6 +1,7 @@
 """Video files, through FFmpeg. Needs the `video` extra."""
 
 import contextlib
+import logging
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -18,26 +19,45 @@ require("av", "video")
 
 import av  # noqa: E402
 
+_logger = logging.getLogger("sparsefuse")
 _DEMUXERS = "mov,matroska,avi,mpegts,mpeg,asf,flv"  # Not playlists, which open other addresses
 _TICK = Fraction(1, 90_000)
 _H264_OPTIONS = {"crf": "17", "preset": "veryfast"}
-_BT709, _LIMITED_RANGE = 1, 1  # FFmpeg's codes
+_BT709, _LIMITED_RANGE, _HDR_TRANSFERS = 1, 1, (16, 18)  # FFmpeg's codes
 
 
 def _opened(file: Any) -> Any:
-    container = av.open(file, "r", options={"format_whitelist": _DEMUXERS})
+    try:
+        container = av.open(file, "r", options={"format_whitelist": _DEMUXERS})
+    except av.FFmpegError:
+        raise ValueError("it is cut off, or is not a video") from None
     if not container.streams.video:
         raise ValueError("it holds no video")
     return container
 
 
-def video_timing(path: Path) -> tuple[Fraction, int | None]:
-    """Return the frames a second, and their number if the file says."""
+def video_facts(path: Path) -> tuple[Fraction, int, Fraction]:
+    """Return the mean frames a second, their number, and a pixel's width over its height.
+
+    The frames are counted, since a file of variable rate states only its highest.
+    """
     with reading(path), open(path, "rb") as file, _opened(file) as container:
         stream = container.streams.video[0]
-        rate = stream.guessed_rate or stream.average_rate
-        estimate = round((container.duration or 0) * rate / av.time_base)
-        return rate, stream.frames or estimate or None
+        if stream.codec_context.color_trc in _HDR_TRANSFERS:
+            _logger.warning("%s is HDR, which is not tone-mapped, and so may look flat.", path)
+        ticks = [
+            each.dts if each.pts is None else each.pts
+            for each in container.demux(stream)
+            if each.size
+        ]
+        times, rate = (
+            [each * stream.time_base for each in ticks if each is not None],
+            stream.guessed_rate,
+        )
+        if len(set(times)) > 1:
+            mean = (len(times) - 1) / (max(times) - min(times))
+            rate = rate if rate and abs(mean / rate - 1) < 0.02 else mean.limit_denominator(1001)
+        return rate or Fraction(1), len(ticks), stream.sample_aspect_ratio or Fraction(1)
 
 
 def video_frames(path: Path, max_pixels: int | None) -> Iterator[tuple[float, NDArray[Any]]]:
@@ -70,7 +90,9 @@ def _is_lossless(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def video_writer(path: Path, rate: Fraction) -> Iterator[Callable[[float, NDArray[Any]], None]]:
+def video_writer(
+    path: Path, rate: Fraction, aspect: Fraction
+) -> Iterator[Callable[[float, NDArray[Any]], None]]:
     """Yield a function that adds a frame at a time in seconds. Only Matroska is lossless."""
     is_lossless = _is_lossless(path)
     with replacing(path) as file, contextlib.ExitStack() as stack:
@@ -81,7 +103,7 @@ def video_writer(path: Path, rate: Fraction) -> Iterator[Callable[[float, NDArra
         )
         codec = stream.codec_context
         codec.time_base = 1 / rate if path.suffix.lower() == ".avi" else _TICK
-        last_tick = -1
+        codec.sample_aspect_ratio, last_tick = aspect, -1
 
         def add(seconds: float, pixels: NDArray[Any]) -> None:
             nonlocal last_tick

@@ -32,6 +32,9 @@ class Volume(NamedTuple):
     """From (column, row, slice) to millimetres, RAS."""
     space_code: int = 1
     seconds_per_frame: float = 1.0
+    is_functional: bool | None = None
+    """Whether it is PET or SPECT, if the file says."""
+    frame_of_reference: str | None = None
 
 
 def read_volume(path: FilePath, max_pixels: int | None) -> Volume:
@@ -154,4 +157,9 @@ def _read_dicom(files: list[Path], max_pixels: int | None) -> Volume:
     voxels = np.array(slices)
     if first.PhotometricInterpretation == "MONOCHROME1":
         voxels = voxels.max() - voxels + voxels.min()
-    return Volume(voxels[np.newaxis], _LPS_TO_RAS @ affine)
+    return Volume(
+        voxels[np.newaxis],
+        _LPS_TO_RAS @ affine,
+        is_functional=first.Modality in ("PT", "NM") if first.get("Modality") else None,
+        frame_of_reference=first.get("FrameOfReferenceUID"),
+    )

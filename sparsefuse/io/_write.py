@@ -29,7 +29,10 @@ _NONE = Metadata()
 
 def image_format(path: FilePath) -> str:
     if (name := IMAGE_FORMATS.get(Path(path).suffix.lower())) is None:
-        raise OptionError(f"cannot write {path}: its name must end in {', '.join(IMAGE_FORMATS)}")
+        raise OptionError(
+            f"cannot write {path}: its name must end in {', '.join(IMAGE_FORMATS)}; "
+            "or for volumes, .nii or .nii.gz"
+        )
     return name
 
 
@@ -61,6 +64,8 @@ def write_image(path: FilePath, image: Raster, metadata: Metadata = _NONE) -> No
         with replacing(path) as file:
             write_tiff(file, image, metadata)
         return
+    if metadata.geo_tags:
+        logging.getLogger("sparsefuse").info("Dropping georeferencing, which TIFF can hold.")
     pixels = image[whole(image.shape)]
     if n_channels in (2, 4) and name not in ("PNG", "WEBP"):
         logging.getLogger("sparsefuse").info("Dropping transparency, which PNG and TIFF can hold.")

@@ -108,7 +108,7 @@ class U2Fusion(_Neural):
         from sparsefuse.deep._weights import U2FUSION_SOURCE
 
         if self.weights is None:
-            raise OptionError(f"u2fusion needs -p weights=FILE; download {U2FUSION_SOURCE}")
+            raise OptionError(f"u2fusion needs the option weights=FILE; download {U2FUSION_SOURCE}")
 
     def run(self, planes: Sequence[Plane], job: Job) -> Plane:
         from sparsefuse.deep._inference import fuse_u2fusion

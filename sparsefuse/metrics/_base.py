@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sparsefuse._progress import track
 from sparsefuse._threads import map_blocks, spans
 from sparsefuse.transforms._filters import correlate
 
@@ -36,7 +37,9 @@ def sum_over_bands(
             return np.asarray(function(band), np.float64)
 
     bands = spans(images.shape[1] - window + 1, n_rows)
-    return np.sum(list(map_blocks(evaluate, bands, n_threads)), axis=0)
+    return np.sum(
+        list(track(map_blocks(evaluate, bands, n_threads), "Measuring", len(bands))), axis=0
+    )
 
 
 def pad(images: NDArray[Any], width: int, mode: Any) -> NDArray[Any]:

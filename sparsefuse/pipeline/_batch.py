@@ -154,7 +154,9 @@ def _scenes(folders: Sequence[Path]) -> list[Scene]:
             raise FileNotFoundError(f"there is no folder {folder}")
     if len(folders) > 1:
         if not (scenes := pair_files([files_by_name(folder) for folder in folders])):
-            raise ValueError(f"no image in {folders[0]} has a namesake in the other folders")
+            raise ValueError(
+                f"no image in {folders[0]} has a namesake in the other folders; name them alike"
+            )
         return scenes
     return find_stacks(folders[0])
 

@@ -52,7 +52,7 @@ def restore(
             for index in coloured:
                 rgb = unit_range(layers[index].pixels[band], windows[index])
                 if weights is None and (opacity := layers[index].opacity) is not None:
-                    rgb *= opacity[band, :, np.newaxis] > 0
+                    rgb *= opacity[band, :, np.newaxis]
                 shares = values[:0] if weights is None else weights[index]
                 _add_chroma(rgb.reshape(-1), shares.reshape(-1), chroma)
             plane, values = values, np.empty((*values.shape, 3), np.float32)

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from sparsefuse._errors import OptionError
 from sparsefuse._progress import track
 from sparsefuse._threads import map_blocks, thread_count
+from sparsefuse.io._datasets import files_by_name
 from sparsefuse.io._files import check_output
-from sparsefuse.io._folders import images_among, is_medical, is_nifti, is_video
+from sparsefuse.io._folders import is_medical, is_nifti, is_video
 from sparsefuse.io._maps import read_map, write_map
 from sparsefuse.io._picture import Metadata
 from sparsefuse.io._rasters import Scratch
@@ -112,6 +113,8 @@ def read_sources(
             metadata.append(picture.metadata)
     if len(frames) > len(paths):
         _logger.info("Read %d frames, from %s to %s.", len(frames), names[0], names[-1])
+    if sum(path.is_dir() and not is_medical(path) for path in paths) > 1:
+        _logger.info("Taking the folders as one stack; `sparsefuse batch` would pair their files.")
     settings = reading.settings(origins)
     if len(paths) == 1:
         settings["task"] = reading.task or "focus"
@@ -128,8 +131,9 @@ def announce_task(task: str) -> None:
 def _expanded(paths: Sequence[Path]) -> list[Path]:
     files = []
     for path in paths:
-        found = images_among(path.iterdir()) if path.is_dir() and not is_medical(path) else [path]
+        is_stack = path.is_dir() and not is_medical(path)
+        found = list(files_by_name(path).values()) if is_stack else [path]
         if not found:
-            raise ValueError(f"there are no images in {path}")
+            raise ValueError(f"there are no images in {path}; give the folder that holds the files")
         files += found
     return files

@@ -40,7 +40,7 @@ def fading(plane: Plane, opacity: Plane | None, radius: int) -> Fading:
     surroundings = box_mean(plane * opacity, radius) / np.maximum(nearby, 1e-6)
     ramp = np.clip(2.5 * nearby - 1.4, 0, 1)
     weight = ramp * ramp * (3 - 2 * ramp)
-    own = np.where(opacity > 0, plane, surroundings.clip(0, 1))
+    own = plane + (opacity == 0) * np.minimum(2 * nearby, 1) * (surroundings.clip(0, 1) - plane)
     return Fading(own, weight, weight + 1e-3 * opacity + 1e-9 * nearby)
 
 
@@ -51,6 +51,14 @@ def backdrop(sources: Iterable[Fading]) -> Plane:
     for plane, _, share in sources:
         total, shares = total + plane * share, shares + share
     return total / np.maximum(shares, np.float32(1e-20))
+
+
+def where_both_see(fused: Plane, first: Fading, second: Fading) -> Plane:
+    """Fade from a pair's fusion to whichever source goes on alone."""
+    (a, in_a, _), (b, in_b, _) = first, second
+    with_a = a + in_b * (fused - a)
+    without_a = b + (1 - in_b) * (backdrop([first, second]) - b)
+    return without_a + in_a * (with_a - without_a)
 
 
 def seen_by_any(layers: Sequence[Layer]) -> Any:

@@ -30,9 +30,12 @@ class Geometry(NamedTuple):
         cls, shapes: Sequence[tuple[int, ...]], transform: Transform, reference: int | None
     ) -> "Geometry":
         if (sizes := list(map(size_of, shapes))) != list(transform.sizes):
-            raise ValueError(
-                f"the transform is for sources of sizes {transform.sizes}, not {sizes}"
+            was, now = (
+                " and ".join(f"{x}x{y}" for x, y in each) for each in (transform.sizes, sizes)
             )
+            is_shuffled = sorted(sizes) == sorted(transform.sizes)
+            advice = "give them in the same order" if is_shuffled else "register these sizes anew"
+            raise ValueError(f"the transform is for sources of sizes {was}, not {now}; {advice}")
         if reference is None:
             matrices, reference = transform.matrices, transform.reference
         else:
@@ -53,9 +56,18 @@ class Geometry(NamedTuple):
             return region
         return region_sampled(matrix, region, self.shapes[index], _blur_radius(matrix))
 
-    def layer(self, image: Raster, index: int, region: Region, n_threads: int) -> Layer:
+    def layer(
+        self, image: Raster, index: int, region: Region, n_threads: int, continuation: Any = None
+    ) -> Layer:
+        """Gaps take their values from `continuation`, a small picture of the whole source."""
         read = self.source_region(index, region)
         pixels, opacity = layer = layer_of(image[read])
+        if opacity is not None and continuation is not None:
+            rows, columns = (
+                np.arange(span.start, span.stop) * small // side
+                for span, small, side in zip(read, continuation.shape, image.shape, strict=False)
+            )
+            np.copyto(pixels.T, continuation[rows][:, columns].T, where=(opacity == 0).T)
         if (matrix := self.matrices[index]) is None:
             return layer
 

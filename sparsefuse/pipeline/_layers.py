@@ -34,7 +34,9 @@ def checked_image(image: Any, name: str) -> Raster:
         raise ValueError(f"{name} must be an array of numbers, got dtype {image.dtype}")
     shape = tuple(image.shape)
     if len(shape) < 2 or shape[2:] not in ((), (1,), (2,), (3,), (4,)) or not min(shape) > 0:
-        raise ValueError(f"{name} must have shape (H, W) or (H, W, 3), got {shape}")
+        raise ValueError(
+            f"{name} must have shape (H, W) or (H, W, 3), got {shape}; put any channels last"
+        )
     return image
 
 

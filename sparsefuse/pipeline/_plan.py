@@ -101,7 +101,8 @@ class Plan(NamedTuple):
         )
         is_part = core != whole(job.shape)
         streams = is_part and bool((tiling := self.method.tiling(job)) and tiling.streams)
-        return Tile(images, self.setup, self.geometry, outer, n_threads, streams=streams), job
+        scene = images, self.setup, self.geometry
+        return Tile(*scene, outer, n_threads, streams=streams, is_for_method=True), job
 
     def render(self, fusion: Fusion | Selection, tile: Tile, job: Job) -> NDArray[Any]:
         """Turn the core of a method's result back into an image."""
@@ -133,10 +134,16 @@ class Plan(NamedTuple):
         if (colours := self.recipe.colours) is not None:
             layers[0] = colourised(tile.layer(0), self.setup.windows[0], colours)
             windows[0] = Window(0, 1)
-        layers = [layer.cropped(job.core) for layer in layers]
-        core = Fusion(fusion.plane[job.core], weights)
+        opacity = seen_by_any([layer.cropped(job.core) for layer in layers])
+        plane, shares = tile.trimmed(fusion.plane)
+        if weights is None:
+            layers = [layer._replace(opacity=x) for layer, x in zip(layers, shares, strict=True)]
+        layers, core = (
+            [layer.cropped(job.core) for layer in layers],
+            Fusion(plane[job.core], weights),
+        )
         fused = restore(core, layers, windows, dtype, window, job.n_threads)
-        return with_gaps(fused, seen_by_any(layers), self.output.has_alpha)
+        return with_gaps(fused, opacity, self.output.has_alpha)
 
     @property
     def _scale(self) -> int:

@@ -102,9 +102,10 @@ def _scale_like(image: NDArray[Any], picture: NDArray[Any]) -> tuple[float, floa
 
 def require_overlap(image: NDArray[Any], window: Window, name: str) -> None:
     low, high = float(image.min()), float(image.max())
-    if low < high and (high <= window.low or low >= window.high):
+    is_white = np.mean(image >= window.high) > 0.999  # But for dead pixels
+    if low < high and (high <= window.low or is_white):
         raise OptionError(
-            f"{name} spans {low:g} to {high:g}, wholly outside its range of "
+            f"{name} holds values around {np.median(image):g}, wholly outside its range of "
             f"{window.low:g} to {window.high:g}; give the range in the file's own units"
         )
 

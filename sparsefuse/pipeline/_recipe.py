@@ -31,12 +31,13 @@ class Recipe(NamedTuple):
     """A colour map for the first source."""
     tile_size: int | None
 
-    def admit(self, shapes: Sequence[tuple[int, ...]], names: Sequence[str]) -> None:
+    def admit(self, shapes: Sequence[tuple[int, ...]], names: Sequence[str] | None) -> None:
         """Refuse, before any work, sources that the method cannot fuse."""
         if self.method.infrared_first:
             if len(shapes) != 2:
                 raise ValueError(f"{self.name} fuses two sources, not {len(shapes)}")
-            _logger.info("Taking %s as the infrared source.", names[0])
+            if names:
+                _logger.info("Taking %s as the infrared source.", names[0])
         shape = max((each[:2] for each in shapes), key=math.prod)
         if self.method.tiling(Job(TASKS[0], 1, shape=(shape[0], shape[1]))):
             return

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import logging
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -14,12 +15,14 @@ from sparsefuse._progress import hide_progress, track
 from sparsefuse._threads import map_blocks
 from sparsefuse.io._clips import fastest, in_step, open_clips
 from sparsefuse.io._files import check_output, writing
-from sparsefuse.io._folders import IMAGE_FORMATS, VIDEO_FORMATS, is_video
+from sparsefuse.io._folders import IMAGE_FORMATS, VIDEO_FORMATS, images_among, is_video
 from sparsefuse.io._rasters import Scratch
 from sparsefuse.io._write import image_format, storable_dtype, write_image
 from sparsefuse.pipeline._files import announce_task
 from sparsefuse.pipeline._orders import Order
 from sparsefuse.pipeline._stream import Stream
+
+_logger = logging.getLogger("sparsefuse")
 
 
 def fuse_sequences(
@@ -62,8 +65,9 @@ def fuse_sequences(
             raise ValueError("found no frames to fuse")
 
     if is_video(output):
-        with video_writer(output, leader.rate) as add:
-            for seconds, image in fused():
+        first = next(frames := fused())
+        with video_writer(output, leader.rate, clips[stream.reference].aspect) as add:
+            for seconds, image in itertools.chain([first], frames):
                 add(seconds, image)
         return count
 
@@ -76,4 +80,6 @@ def fuse_sequences(
     names = leader.names or (f"{index:06}" for index in itertools.count())
     for _ in map_blocks(write, zip(names, fused(), strict=False), 2):
         pass
+    if (n_others := len(images_among(output.iterdir())) - count) > 0:
+        _logger.warning("%s also holds %d images that are not from this run.", output, n_others)
     return count

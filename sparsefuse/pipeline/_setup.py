@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparsefuse import _checks
 from sparsefuse._errors import OptionError
@@ -31,6 +32,20 @@ class Setup(NamedTuple):
     task: str
     windows: Sequence[Window]
     has_gaps: Sequence[bool]
+    continuations: Sequence[NDArray[Any] | None] = (None, None)
+    """For a pair of different kinds: small pictures that carry each source on into its gaps."""
+
+    @property
+    def is_unlike_pair(self) -> bool:
+        return self.task != "focus" and len(self.windows) == 2
+
+    def with_gaps_of(self, surveys: Sequence[Survey]) -> "Setup":
+        setup = self._replace(has_gaps=[each.has_gaps for each in surveys])
+        if not self.is_unlike_pair:
+            return setup
+        return setup._replace(
+            continuations=[x.continued() if x.has_gaps else None for x in surveys]
+        )
 
 
 def set_up(
@@ -65,7 +80,7 @@ def setup_from(
         task = task or task_of(_common_parts(surveys, windows))
     if task != "focus":
         windows = source_windows(values, given, same_sensor=False)
-    return Setup(task, windows, [each.has_gaps for each in surveys])
+    return Setup(task, windows, ()).with_gaps_of(surveys)
 
 
 def check_reference(reference: int | None, n_sources: int) -> None:

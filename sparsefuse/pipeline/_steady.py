@@ -14,8 +14,9 @@ from sparsefuse.transforms._filters import box_mean
 _MAX_DRIFT = 0.25 / 255
 _MAX_UNPROMPTED_CHANGE = 0.6 / 255
 _SLACK = 0.05  # Noise moves the extremes by less.
-_MAX_CLIPPED_SHARE = 0.9
 _RADIUS = 3
+_MEMORY = 0.8
+"""Of a change, from frame to frame. Without it, an object's halo would stay behind as a trail."""
 _MAX_GAIN = 2
 """Of any method, from a change in the sources to one in the result."""
 
@@ -28,9 +29,14 @@ def drifted(window: Window, target: Window) -> Window:
     return Window(low, high)
 
 
-def has_lost_sight(window: Window, values: NDArray[Any]) -> bool:
-    """Whether the scene has left the window, as after a cut or a camera's recalibration."""
-    return bool(np.mean((values < window.low) | (values > window.high)) > _MAX_CLIPPED_SHARE)
+def has_lost_sight(window: Window, target: Window, values: NDArray[Any]) -> bool:
+    """Whether the scene has left the window, as after a cut, a shutter or a recalibration.
+
+    A hot object moves only one end of the scene's range. These move both.
+    """
+    clipped = np.mean((values < window.low) | (values > window.high))
+    least_move = np.abs(np.subtract(target, window)).min() / (window.high - window.low)
+    return bool(clipped > 0.9 or (clipped > 0.1 and least_move > 0.2))
 
 
 class Damper:
@@ -42,6 +48,7 @@ class Damper:
 
     def __init__(self) -> None:
         self._last: tuple[Sequence[Plane], Plane] | None = None
+        self._of_means, self._of_pixels = _Allowance(), _Allowance()
 
     def damped(self, planes: Sequence[Plane], fused: Plane) -> Plane:
         fused = np.clip(fused, 0, 1)
@@ -51,16 +58,22 @@ class Damper:
             change = fused - last_fused
             # Noise would excuse much at any one pixel, so local means are held back too.
             means = [box_mean(each, _RADIUS) for each in changes]
-            change -= _excess(box_mean(change, _RADIUS), means)
-            change -= _excess(change, changes)
+            change -= self._of_means.excess(box_mean(change, _RADIUS), means)
+            change -= self._of_pixels.excess(change, changes)
             fused = last_fused + change
         self._last = planes, fused
         return fused
 
 
-def _excess(change: Plane, causes: Sequence[Plane]) -> Plane:
-    """Return the part of `change` that the sources' changes nearby cannot account for."""
-    motion = np.asarray(sum(map(np.abs, causes)))
-    allowed = _MAX_GAIN * np.maximum(motion, box_mean(motion, _RADIUS))
-    np.maximum(allowed, _MAX_UNPROMPTED_CHANGE, out=allowed)
-    return change - np.minimum(np.maximum(change, -allowed), allowed)
+class _Allowance:
+    def __init__(self) -> None:
+        self._motion: Any = 0
+
+    def excess(self, change: Plane, causes: Sequence[Plane]) -> Plane:
+        """Return the part of `change` that the sources' recent changes nearby do not explain."""
+        motion = np.asarray(sum(map(np.abs, causes)))
+        self._motion = np.maximum(
+            np.maximum(motion, box_mean(motion, _RADIUS)), _MEMORY * self._motion
+        )
+        allowed = np.maximum(_MAX_GAIN * self._motion, _MAX_UNPROMPTED_CHANGE)
+        return change - np.minimum(np.maximum(change, -allowed), allowed)

@@ -100,6 +100,10 @@ class Stream:
     def task(self) -> str:
         return self._plan.setup.task
 
+    @property
+    def reference(self) -> int:
+        return self._plan.geometry.reference
+
     def fuse(self, frames: Iterable[Any]) -> NDArray[Any]:
         images = checked_images(list(frames), scratch := Scratch())
         self._require_alike(images)
@@ -145,14 +149,18 @@ class Stream:
         self._damper, self.is_settled = Damper(), not is_blank
 
     def _follow(self, surveys: Sequence[Survey]) -> None:
-        setup = self._plan.setup._replace(has_gaps=[each.has_gaps for each in surveys])
+        setup = self._plan.setup.with_gaps_of(surveys)
         if not all(self._fixed):
             values, is_stack = [each.values() for each in surveys], setup.task == "focus"
             targets = source_windows(values, self._fixed, same_sensor=is_stack, all_raw=True)
             is_cut = any(
-                not fixed and has_lost_sight(window, each)
-                for fixed, window, each in zip(self._fixed, setup.windows, values, strict=True)
+                not fixed and has_lost_sight(window, target, each)
+                for fixed, window, target, each in zip(
+                    self._fixed, setup.windows, targets, values, strict=True
+                )
             )
+            if is_cut:  # What the method learned may have been a closed shutter's noise.
+                self._plan = self._plan._replace(recipe=self._recipe)
             windows = targets if is_cut else list(map(drifted, setup.windows, targets))
             setup = setup._replace(windows=windows)
         self._plan = self._plan._replace(setup=setup)

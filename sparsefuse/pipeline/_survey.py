@@ -29,6 +29,15 @@ class Survey(NamedTuple):
         values = np.concatenate([sample.reshape(-1), self.extremes])
         return values if len(values) else np.zeros(1, pixels.dtype)
 
+    def continued(self) -> NDArray[Any]:
+        """Return the overview, with each gap given the nearest data's value."""
+        pixels, opacity = self.overview
+        if opacity is None or not opacity.any():
+            return pixels
+        from scipy.ndimage import distance_transform_edt
+
+        return pixels[tuple(distance_transform_edt(opacity == 0, None, False, True))]
+
 
 def survey(runner: Runner, shapes: Sequence[tuple[int, ...]]) -> list[Any]:
     """Return a `Survey` of each source."""

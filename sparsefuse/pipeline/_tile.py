@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from sparsefuse._lazy import Lazy
 from sparsefuse._regions import Grid, Region, grown, shape_of, shifted, within
 from sparsefuse.methods._base import Plane
 from sparsefuse.pipeline._colour import luma, unit_range
-from sparsefuse.pipeline._gaps import Fading, backdrop, fade_radius, fading
+from sparsefuse.pipeline._gaps import Fading, backdrop, fade_radius, fading, where_both_see
 from sparsefuse.pipeline._geometry import Geometry
 from sparsefuse.pipeline._layers import Layer
 from sparsefuse.pipeline._runner import Images
@@ -32,12 +33,16 @@ class Tile:
         *,
         streams: bool = False,
         fills_gaps: bool = True,
+        is_for_method: bool = False,
     ) -> None:
         self.windows, self.n_threads = setup.windows, n_threads
         self._images, self._geometry, self._streams = images, geometry, streams
         may_have_gaps = any(setup.has_gaps) or any(each is not None for each in geometry.matrices)
         self._radius = fade_radius(setup.task, geometry.shape) * (may_have_gaps and fills_gaps)
         self._region, self._outer = region, grown(region, self._radius, geometry.shape)
+        # Fading into a source of another kind would itself be an edge, around which a method rings.
+        self._continues = is_for_method and may_have_gaps and setup.is_unlike_pair
+        self._continuations = setup.continuations
         self._kept: dict[int, Layer] = {}
         self._backdrops: dict[int, Plane] = {}
 
@@ -55,7 +60,32 @@ class Tile:
         return Lazy(len(self.windows), self._plane) if self._streams else self._all_planes
 
     @functools.cached_property
+    def _pair(self) -> list[Fading]:
+        inner = within(self._region, self._outer)
+        return [
+            Fading(
+                *(each[inner] if np.ndim(each) else each for each in self._fading(x, self._outer))
+            )
+            for x in (0, 1)
+        ]
+
+    def trimmed(self, fused: Plane) -> tuple[Plane, list[Any]]:
+        """Take back what a method made of gaps. Also return the share of each source's colour."""
+        opacities = [layer.opacity for layer in self.layers]
+        if not self._continues:
+            return fused, [each if each is None else each > 0 for each in opacities]
+        first, second = self._pair
+        neither = (1 - first.weight) * (1 - second.weight)
+        shares = [
+            own.weight + neither * (1 if opacity is None else opacity > 0)
+            for own, opacity in zip(self._pair, opacities, strict=True)
+        ]
+        return where_both_see(fused, first, second), [x if np.ndim(x) else None for x in shares]
+
+    @functools.cached_property
     def _all_planes(self) -> list[Plane]:
+        if self._continues:
+            return [np.ascontiguousarray(each.plane) for each in self._pair]
         return list(map(self._plane, range(len(self.windows))))
 
     def sample(self, with_colours: bool) -> Sample:
@@ -76,8 +106,10 @@ class Tile:
         if self._streams:
             return self._geometry.layer(self._images[index], index, region, self.n_threads)
         if index not in self._kept:
-            image = self._images[index]
-            self._kept[index] = self._geometry.layer(image, index, self._outer, self.n_threads)
+            continuation = self._continuations[index] if self._continues else None
+            self._kept[index] = self._geometry.layer(
+                self._images[index], index, self._outer, self.n_threads, continuation
+            )
         return self._kept[index].cropped(within(region, self._outer))
 
     def _plane(self, index: int) -> Plane:

@@ -35,6 +35,14 @@ def fuse_volumes(
     if len(paths) < 2:
         raise OptionError("fusion needs at least two volumes")
     volumes, task = [read_volume(path, max_pixels) for path in paths], task or "medical"
+    if (
+        recipe.colours is not None
+        and volumes[0].is_functional is False
+        and volumes[-1].is_functional
+    ):
+        raise OptionError(f"the colour map goes on the first source; give {paths[-1]} first")
+    if len({each.frame_of_reference for each in volumes} - {None, ""}) > 1:
+        _logger.warning("The series have different frames of reference, so may need registering.")
     reference = len(paths) - 1 if reference is None else reference
     grid, n_times = volumes[reference], max(len(volume.voxels) for volume in volumes)
     if any(len(volume.voxels) not in (1, n_times) for volume in volumes):
@@ -71,7 +79,10 @@ def fuse_volumes(
         overlaps |= [np.isfinite(image).any() for image in images]
     if not overlaps.all():
         stray = paths[int(overlaps.argmin())]
-        raise ValueError(f"{stray} lies wholly outside {paths[reference]}; register them first")
+        raise ValueError(
+            f"{stray} lies wholly outside {paths[reference]}; "
+            "register them first or, for slices of a series, give their folder"
+        )
     timing = max(volumes, key=lambda volume: len(volume.voxels)).seconds_per_frame
     write_nifti(output, fused, grid._replace(seconds_per_frame=timing))
 
