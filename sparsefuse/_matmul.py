@@ -14,6 +14,8 @@ from sparsefuse._jit import kernel
 
 WIDTH = 16
 """Rows of floats are padded to a multiple of this."""
+WIDE = 4 * WIDTH
+"""Enough floats for a running sum not to wait on its last addition."""
 
 
 @kernel

@@ -5,6 +5,7 @@ or NEON. Vectors take `+ - * /` and `abs`, with each other or with a scalar. A c
 integer with one bit a lane. No access is bounds-checked: callers pad their arrays.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -108,11 +109,25 @@ def _larger(builder: Any, left: Any, right: Any) -> Any:
     return builder.select(_compare(builder, ">", left, right), left, right)
 
 
-def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    while (half := vector.type.count // 2) >= 1:
+def _fold_to(builder: Any, vector: Any, combine: Callable[[Any, Any], Any], lanes: int) -> Any:
+    while (half := vector.type.count // 2) >= lanes:
         low, high = range(half), range(half, 2 * half)
         vector = combine(_shuffle(builder, vector, low), _shuffle(builder, vector, high))
-    return builder.extract_element(vector, _I32(0))
+    return vector
+
+
+def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    return builder.extract_element(_fold_to(builder, vector, combine, 1), _I32(0))
+
+
+def _fold_rows(builder: Any, square: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Fold each row of a square matrix as `_fold` would, with rows sharing the registers."""
+    side = math.isqrt(square.type.count)
+    while square.type.count > side:
+        # Interleaving the rows at each halving leaves them in order at the end.
+        order = np.arange(square.type.count).reshape(2, side // 2, 2, -1).transpose(2, 1, 0, 3)
+        square = combine(*(_shuffle(builder, square, half.ravel().tolist()) for half in order))
+    return square
 
 
 def _widen(builder: Any, vector: Any) -> Any:
@@ -157,6 +172,21 @@ def item(_: Any, array: Any, index: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments, element))
 
     return array.dtype(array, index), build
+
+
+@_intrinsic
+def gather(_: Any, array: Any, offsets: Any) -> Any:
+    """Read a contiguous array at a vector of flat offsets."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        values = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
+        for lane in map(_I32, range(offsets.lanes)):
+            offset = builder.zext(builder.extract_element(arguments[1], lane), _I64)
+            values = builder.insert_element(values, builder.load(builder.gep(data, [offset])), lane)
+        return values
+
+    return Vector(array.dtype, offsets.lanes)(array, offsets), build
 
 
 @_intrinsic
@@ -307,6 +337,18 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
 
 
 @_intrinsic
+def either(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
+    """Choose between scalars without a branch, for a condition that cannot be predicted."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        choice = builder.select(*arguments)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return chosen(types.boolean, chosen, chosen), build
+
+
+@_intrinsic
 def total(_: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _fold(builder, arguments[0], builder.fadd)
@@ -323,6 +365,47 @@ def largest(_: Any, vector: Any) -> Any:
         return _call(builder, "vector.reduce.smax", values.type.element, values)
 
     return vector.dtype(vector), build
+
+
+@_intrinsic
+def totals(_: Any, square: Any) -> Any:
+    """Sum each row of a square matrix. This is much cheaper than a `total` for each."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _fold_rows(builder, arguments[0], builder.fadd)
+
+    return Vector(square.dtype, math.isqrt(square.lanes))(square), build
+
+
+@_intrinsic
+def maxima(_: Any, square: Any) -> Any:
+    """Return the largest in each row of a square matrix."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _fold_rows(builder, arguments[0], functools.partial(_larger, builder))
+
+    return Vector(square.dtype, math.isqrt(square.lanes))(square), build
+
+
+@_intrinsic
+def column_maxima(_: Any, matrix: Any, lanes: Any) -> Any:
+    """Return the largest in each column of a matrix with rows of `lanes`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        larger = functools.partial(_larger, builder)
+        return _fold_to(builder, arguments[0], larger, lanes.literal_value)
+
+    return Vector(matrix.dtype, lanes.literal_value)(matrix, lanes), build
+
+
+@_intrinsic
+def widened(_: Any, vector: Any) -> Any:
+    """Convert int16 to int32."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _widen(builder, arguments[0])
+
+    return Vector(types.int32, vector.lanes)(vector), build
 
 
 @_intrinsic
@@ -373,18 +456,33 @@ def bit_count(_: Any, mask: Any) -> Any:
     return types.int64(types.int64), build
 
 
+def _shift_out_fraction(builder: Any, vector: Any, dtype: Any) -> tuple[Any, Any]:
+    """Add 1.5 * 2**mantissa_bits, which leaves the rounded value in the lowest bits."""
+    offset = ir.Constant(vector.type, 1.5 * 2.0 ** np.finfo(dtype.name).nmant)
+    return builder.fadd(vector, offset), offset
+
+
 @_intrinsic
 def to_int16(_: Any, vector: Any) -> Any:
     """Round floats to the nearest int16. A lane that does not fit comes out as any value."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        # Adding 1.5 * 2**mantissa_bits leaves the rounded value in the lowest bits.
-        offset = 1.5 * 2.0 ** np.finfo(vector.dtype.name).nmant
-        shifted = builder.fadd(arguments[0], ir.Constant(arguments[0].type, offset))
+        shifted, _ = _shift_out_fraction(builder, arguments[0], vector.dtype)
         bits = _as_bits(builder, shifted, vector.dtype)
         return builder.trunc(bits, ir.VectorType(_I16, vector.lanes))
 
     return Vector(types.int16, vector.lanes)(vector), build
+
+
+@_intrinsic
+def rounding_error(_: Any, vector: Any) -> Any:
+    """Return what `to_int16` adds to each float."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rounded = builder.fsub(*_shift_out_fraction(builder, arguments[0], vector.dtype))
+        return builder.fsub(rounded, arguments[0])
+
+    return vector(vector), build
 
 
 @_intrinsic

@@ -72,12 +72,18 @@ def peaks_of(rows: NDArray[Any], row: int) -> Any:
 
 
 @inlined
-def dot(left: NDArray[Any], left_row: int, right: NDArray[Any], right_row: int) -> Any:
-    products = simd.zeros(left, WIDTH)
+def products(left: NDArray[Any], left_row: int, right: NDArray[Any], right_row: int) -> Any:
+    """Return a vector whose lanes sum to the rows' dot product."""
+    sums = simd.zeros(left, WIDTH)
     for start in range(0, left.shape[1], WIDTH):
         values = simd.load(left, (left_row, start), WIDTH)
-        products += values * simd.load(right, (right_row, start), WIDTH)
-    return simd.total(products)
+        sums += values * simd.load(right, (right_row, start), WIDTH)
+    return sums
+
+
+@inlined
+def dot(left: NDArray[Any], left_row: int, right: NDArray[Any], right_row: int) -> Any:
+    return simd.total(products(left, left_row, right, right_row))
 
 
 @kernel

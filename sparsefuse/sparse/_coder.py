@@ -52,9 +52,7 @@ class Coder:
         coefs = np.empty((n_sources, len(indices)), dtype)
         if not pursue(signals, self.atoms, self.max_error, work, indptr, indices, coefs):
             raise _checks.not_finite("signals")
-        if indptr[-1] < len(indices):
-            indices, coefs = indices[: indptr[-1]].copy(), coefs[:, : indptr[-1]].copy()
-        return Codes(indptr, indices, coefs)
+        return Codes(indptr, indices[: indptr[-1]], np.ascontiguousarray(coefs[:, : indptr[-1]]))
 
     def encode_separately(self, signals: NDArray[Any]) -> Codes:
         """Like `encode`, but each source chooses its own atoms."""

@@ -9,6 +9,10 @@ from sparsefuse._simd import REGISTER_BYTES, aligned_zeros
 
 LANES = 16
 """Signals that advance together."""
+SQUARE = LANES * LANES
+"""The values of a vector for each signal, which are reduced together."""
+ZERO_ROWS = 3
+"""Above the Cholesky factor, so that any number of its rows can be read four at a time."""
 BLOCK = 128
 """Atoms scored at once. Dictionaries are padded to a multiple."""
 PANEL = REGISTER_BYTES
@@ -41,10 +45,12 @@ class Workspace(NamedTuple):
     coarse_correlations: NDArray[np.int16]  # (n_sources, LANES, n_atoms)
     scores: NDArray[np.int16]  # (LANES, n_atoms)
     block_bests: NDArray[np.int32]  # (n_blocks, LANES)
-    shortlist: NDArray[np.int32]  # (n_atoms + 1,)
+    coarse_partials: NDArray[np.int16]
+    partials: NDArray[Any]  # (LANES, LANES): a vector for each signal, before its reduction
+    shortlist: NDArray[np.int32]  # (LANES * n_atoms + 1,), each atom * LANES + lane
     support: NDArray[np.int32]  # (limit, LANES)
     overlaps: NDArray[Any]  # (limit, LANES): the newest atom with the earlier ones
-    factor: NDArray[Any]  # (limit * (limit + 1) / 2, LANES): a lower triangle by rows
+    factor: NDArray[Any]  # (ZERO_ROWS + limit, limit, LANES): lower triangular
     coefs: NDArray[Any]  # (n_sources, limit, LANES), since the last rebase
     coarse_coefs: NDArray[np.int16]
     banked: NDArray[Any]  # Like `coefs`, up to the last rebase
@@ -53,6 +59,8 @@ class Workspace(NamedTuple):
     # The rest have one value a lane.
     counts: NDArray[np.int32]  # Atoms chosen
     cutoffs: NDArray[np.int32]  # The lowest score that the truly best atom can have
+    bests: NDArray[Any]  # The highest exact score so far
+    slips: NDArray[Any]  # How far the pending atoms can move a score from its exact value
     units: NDArray[Any]  # The power of two that the signal was divided by
     scales: NDArray[Any]  # From `signals` to `coarse_signals`
     bases: NDArray[Any]  # The strongest source's energy at the last rebase
@@ -70,14 +78,18 @@ def new_workspace(atoms: Atoms, n_sources: int, limit: int) -> Workspace:
         aligned_zeros((n_sources, LANES, n_atoms), np.int16),
         aligned_zeros((LANES, n_atoms), np.int16),
         np.zeros((n_atoms // BLOCK, LANES), np.int32),
-        np.zeros(n_atoms + 1, np.int32),
+        aligned_zeros((LANES, LANES), np.int16),
+        aligned_zeros((LANES, LANES), dtype),
+        np.zeros(LANES * n_atoms + 1, np.int32),
         np.zeros((limit, LANES), np.int32),
         aligned_zeros((limit, LANES), dtype),
-        aligned_zeros((limit * (limit + 1) // 2, LANES), dtype),
+        aligned_zeros(
+            (ZERO_ROWS + limit, limit | 1, LANES), dtype
+        ),  # Odd, to spread over the cache
         aligned_zeros((n_sources, limit, LANES), dtype),
         np.zeros((n_sources, limit, LANES), np.int16),
         np.zeros((n_sources, limit, LANES), dtype),
         *np.zeros((2, n_sources, LANES), dtype),
         *np.zeros((2, LANES), np.int32),
-        *aligned_zeros((7, LANES), dtype),
+        *aligned_zeros((9, LANES), dtype),
     )

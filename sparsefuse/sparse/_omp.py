@@ -164,6 +164,7 @@ def _join(parts: Iterable[Codes], stacked: NDArray[Any], limit: int, xp: Any) ->
             ]
         for whole, piece in zip(wholes, [part.indices, *part.coefs], strict=True):
             whole[start:size] = piece
-    indices, first, *others = (each if size == len(each) else each[:size].copy() for each in wholes)
+    is_snug = size >= 0.9 * len(wholes[0])
+    indices, first, *others = (each[:size] if is_snug else each[:size].copy() for each in wholes)
     # SciPy sorts indices in place, so each source needs its own.
     return [(first, indices, indptr), *((coefs, indices.copy(), indptr.copy()) for coefs in others)]

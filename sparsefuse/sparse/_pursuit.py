@@ -18,10 +18,19 @@ from numpy.typing import NDArray
 
 from sparsefuse import _simd as simd
 from sparsefuse._jit import inlined, kernel
-from sparsefuse._matmul import WIDTH
+from sparsefuse._matmul import WIDE, WIDTH
 from sparsefuse.sparse import _screen as screen
-from sparsefuse.sparse._atoms import dot, peaks_of
-from sparsefuse.sparse._layout import DEPENDENCE, FULL_SCALE, LANES, ROUNDING, Atoms, Workspace
+from sparsefuse.sparse._atoms import dot, peaks_of, products
+from sparsefuse.sparse._layout import (
+    DEPENDENCE,
+    FULL_SCALE,
+    LANES,
+    ROUNDING,
+    SQUARE,
+    ZERO_ROWS,
+    Atoms,
+    Workspace,
+)
 
 _HEADROOM = 1.25  # Coefficients up to this many times a signal's norm fit in int16.
 
@@ -40,7 +49,7 @@ def pursue(
     _, n_signals, n_features = signals.shape
     limit = len(work.support)
     # Past this, correlating afresh is cheaper than a row of the Gram matrix for each atom.
-    max_pending = n_features // (2 if len(atoms.rows) <= 256 else 4) if len(atoms.gram) else 0
+    max_pending = n_features * (3 if len(atoms.rows) <= 256 else 1) // 4 if len(atoms.gram) else 0
     for first in range(0, n_signals, LANES):
         n_lanes = min(LANES, n_signals - first)
         active = rebased = (1 << n_lanes) - 1
@@ -52,7 +61,8 @@ def pursue(
                 screen.correlate(rebased & active, atoms, work)
             if not active:
                 break
-            _choose(active, n_chosen, n_chosen if n_chosen <= max_pending else 0, atoms, work)
+            _choose(active, rebased, n_chosen, atoms, work)
+            _measure(active, n_chosen, atoms, work)
             active = _extend(active, n_chosen, work)
             if n_chosen + 1 < limit:
                 finished, inexact = _review(n_chosen + 1, work)
@@ -74,8 +84,8 @@ def _start(
         peaks = simd.zeros(signals, WIDTH)
         for source in range(n_sources):
             peaks = simd.maximum(peaks, peaks_of(signals[source], first + lane))
-        work.units[lane] = simd.largest(peaks)
-    units = simd.power_of_two_below(simd.load(work.units, (), LANES))
+        simd.store(work.partials, (lane,), peaks)
+    units = simd.power_of_two_below(simd.maxima(simd.load(work.partials, (), SQUARE)))
     simd.store(work.units, (), units)
     simd.store(work.scales, (), 1 / units)
 
@@ -88,7 +98,8 @@ def _start(
                 values *= work.scales[lane]
                 simd.store(work.signals, (source, lane, start), values)
                 squares += values * values
-            work.energies[source, lane] = simd.total(squares)
+            simd.store(work.partials, (lane,), squares)
+        simd.store(work.energies, (source,), simd.totals(simd.load(work.partials, (), SQUARE)))
         energies += simd.load(work.energies, (source,), LANES)
 
     goals = max_error / units
@@ -104,9 +115,8 @@ def _start(
 @inlined
 def _renew(lanes: int, work: Workspace) -> int:
     """Round newly based signals to int16; return the lanes that have nothing left to explain."""
-    n_sources, _, n_features = work.signals.shape
     strongest = norms = simd.zeros(work.energies, LANES)
-    for source in range(n_sources):
+    for source in range(len(work.signals)):
         energies = simd.load(work.energies, (source,), LANES)
         strongest = simd.maximum(strongest, energies)
         norms += simd.sqrt(energies)
@@ -114,44 +124,44 @@ def _renew(lanes: int, work: Workspace) -> int:
     scales = (FULL_SCALE / _HEADROOM) / simd.maximum(simd.sqrt(strongest), norms * 0.5)
     simd.store(work.scales, (), simd.where(lanes, scales, simd.load(work.scales, (), LANES)))
     simd.store(work.bases, (), simd.where(lanes, strongest, simd.load(work.bases, (), LANES)))
-    for source in range(n_sources):
-        for lane in simd.set_bits(lanes):
-            scale = work.scales[lane]
-            for start in range(0, n_features, WIDTH):
-                values = simd.load(work.signals, (source, lane, start), WIDTH) * scale
-                simd.store(work.coarse_signals, (source, lane, start), simd.to_int16(values))
+    screen.round_signals(lanes, work)
     enough = simd.maximum(simd.load(work.goals, (), LANES), simd.load(work.noise, (), LANES))
     return lanes & (enough >= strongest)
 
 
 @inlined
-def _choose(active: int, n_chosen: int, n_pending: int, atoms: Atoms, work: Workspace) -> None:
-    """Add each lane's best atom to its support, with its exact correlations and overlaps."""
-    screen.score(active, n_pending, atoms, work)
-    for lane in simd.set_bits(screen.nominate(active, n_pending, n_chosen, work)):
-        best_atom, best_score = 0, -1.0
-        for index in range(screen.shortlist(lane, work)):
-            atom = work.shortlist[index]
-            score = 0.0
-            for source in range(len(work.signals)):
-                correlation = dot(atoms.rows, atom, work.signals[source], lane)
-                for slot in range(n_pending):
-                    overlap = simd.item(atoms.gram, (work.support[slot, lane], atom))
-                    correlation -= overlap * work.coefs[source, slot, lane]
-                score += abs(correlation)
-            best_atom += (score > best_score) * (atom - best_atom)
-            best_score = max(score, best_score)
-        work.support[n_chosen, lane] = best_atom
+def _choose(active: int, rebased: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
+    """Add each lane's best atom to its support."""
+    screen.score(active, rebased, n_chosen, atoms, work)
+    contested = screen.nominate(active, n_chosen, work)
+    simd.store(work.bests, (), simd.zeros(work.bests, LANES) - 1)
+    for index in range(screen.shortlist(contested, work)):
+        atom, lane = work.shortlist[index] // LANES, work.shortlist[index] % LANES
+        score = work.bests.dtype.type(0)
+        for source in range(len(work.signals)):
+            correlation = dot(atoms.rows, atom, work.signals[source], lane)
+            for slot in range(screen.count_pending(lane, rebased, n_chosen)):
+                overlap = simd.item(atoms.gram, (atom, work.support[slot, lane]))
+                correlation -= overlap * work.coefs[source, slot, lane]
+            score += abs(correlation)
+        best, leader = work.bests[lane], work.support[n_chosen, lane]
+        work.support[n_chosen, lane] = simd.either(score > best, np.int32(atom), leader)
+        work.bests[lane] = max(score, best)
 
+
+@inlined
+def _measure(active: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
+    """Find the new atoms' exact correlations with the signals, and overlaps with the supports."""
     for source in range(len(work.signals)):
         for lane in simd.set_bits(active):
-            atom = work.support[n_chosen, lane]
-            work.correlations[source, lane] = dot(atoms.rows, atom, work.signals[source], lane)
+            sums = products(atoms.rows, work.support[n_chosen, lane], work.signals[source], lane)
+            simd.store(work.partials, (lane,), sums)
+        simd.store(work.correlations, (source,), simd.totals(simd.load(work.partials, (), SQUARE)))
+    rows = simd.load(work.support, (n_chosen,), LANES) * len(atoms.gram)
     for slot in range(n_chosen):
         if len(atoms.gram):
-            for lane in range(LANES):
-                pair = work.support[slot, lane], work.support[n_chosen, lane]
-                work.overlaps[slot, lane] = simd.item(atoms.gram, pair)
+            offsets = rows + simd.load(work.support, (slot,), LANES)
+            simd.store(work.overlaps, (slot,), simd.gather(atoms.gram, offsets))
         else:
             for lane in simd.set_bits(active):
                 earlier, atom = work.support[slot, lane], work.support[n_chosen, lane]
@@ -159,29 +169,44 @@ def _choose(active: int, n_chosen: int, n_pending: int, atoms: Atoms, work: Work
 
 
 @inlined
-def _extend(active: int, n_chosen: int, work: Workspace) -> int:
-    """Project onto the enlarged supports; return the lanes where the new atom was of use."""
-    zero = simd.zeros(work.factor, LANES)
-    newest = n_chosen * (n_chosen + 1) // 2
+def _orthogonalise(n_chosen: int, work: Workspace) -> Any:
+    """Put in the factor's next row the weights of the new atom's part off the support's span.
 
-    # The factor's new row expresses the part of the new atom that is off the support's span.
+    Return that part's energy. Rows are taken four at a time from the last, to share the loads.
+    """
+    factor, newest = work.factor, ZERO_ROWS + n_chosen
+    zero = simd.zeros(factor, LANES)
     distance = zero + 1
     for slot in range(n_chosen):
-        row = slot * (slot + 1) // 2
-        along = zero
-        for other in range(slot + 1):
-            overlaps = simd.load(work.overlaps, (other,), LANES)
-            along += simd.load(work.factor, (row + other,), LANES) * overlaps
-        distance -= along * along
-        simd.store(work.factor, (newest + slot,), zero)
-        for other in range(slot + 1):
-            values = simd.load(work.factor, (newest + other,), LANES)
-            values -= along * simd.load(work.factor, (row + other,), LANES)
-            simd.store(work.factor, (newest + other,), values)
-    simd.store(work.factor, (newest + n_chosen,), zero + 1)
+        simd.store(factor, (newest, slot), zero)
+    simd.store(factor, (newest, n_chosen), distance)
+    for row in range(n_chosen - 1, -1, -4):
+        along0 = along1 = along2 = along3 = zero
+        for slot in range(row + 1):
+            overlaps = simd.load(work.overlaps, (slot,), LANES)
+            along0 += simd.load(factor, (row, slot), LANES) * overlaps
+            along1 += simd.load(factor, (row + 1, slot), LANES) * overlaps
+            along2 += simd.load(factor, (row + 2, slot), LANES) * overlaps
+            along3 += simd.load(factor, (row + 3, slot), LANES) * overlaps
+        distance -= (along0 * along0 + along1 * along1) + (along2 * along2 + along3 * along3)
+        for slot in range(row + 1):
+            values = simd.load(factor, (newest, slot), LANES)
+            values -= simd.load(factor, (row, slot), LANES) * along0
+            values -= simd.load(factor, (row + 1, slot), LANES) * along1
+            values -= simd.load(factor, (row + 2, slot), LANES) * along2
+            values -= simd.load(factor, (row + 3, slot), LANES) * along3
+            simd.store(factor, (newest, slot), values)
+    return distance
+
+
+@inlined
+def _extend(active: int, n_chosen: int, work: Workspace) -> int:
+    """Project onto the enlarged supports; return the lanes where the new atom was of use."""
+    zero, newest = simd.zeros(work.factor, LANES), ZERO_ROWS + n_chosen
+    distance = _orthogonalise(n_chosen, work)
     growth = zero
     for slot in range(n_chosen + 1):
-        values = simd.load(work.factor, (newest + slot,), LANES)
+        values = simd.load(work.factor, (newest, slot), LANES)
         growth += values * values
 
     score = zero
@@ -201,8 +226,8 @@ def _extend(active: int, n_chosen: int, work: Workspace) -> int:
     inverse = simd.where(useful, 1 / simd.sqrt(distance), 0)
     simd.store(work.traces, (), simd.load(work.traces, (), LANES) + growth * inverse * inverse)
     for slot in range(n_chosen + 1):
-        values = simd.load(work.factor, (newest + slot,), LANES) * inverse
-        simd.store(work.factor, (newest + slot,), simd.where(useful, values, 0))
+        values = simd.load(work.factor, (newest, slot), LANES) * inverse
+        simd.store(work.factor, (newest, slot), simd.where(useful, values, 0))
     for source in range(len(work.signals)):
         steps = simd.where(useful, simd.load(work.correlations, (source,), LANES) * inverse, 0)
         energies = simd.load(work.energies, (source,), LANES) - steps * steps
@@ -211,7 +236,7 @@ def _extend(active: int, n_chosen: int, work: Workspace) -> int:
         simd.store(work.banked, (source, n_chosen), zero)
         for slot in range(n_chosen + 1):
             values = simd.load(work.coefs, (source, slot), LANES)
-            values += steps * simd.load(work.factor, (newest + slot,), LANES)
+            values += steps * simd.load(work.factor, (newest, slot), LANES)
             simd.store(work.coefs, (source, slot), values)
     return useful
 
@@ -219,14 +244,10 @@ def _extend(active: int, n_chosen: int, work: Workspace) -> int:
 @inlined
 def _review(n_chosen: int, work: Workspace) -> tuple[int, int]:
     """Round the coefficients to int16; return the lanes that are finished, and those to rebase."""
-    strongest = peaks = simd.zeros(work.coefs, LANES)
-    scales = simd.load(work.scales, (), LANES)
+    strongest = simd.zeros(work.coefs, LANES)
     for source in range(len(work.signals)):
         strongest = simd.maximum(strongest, simd.load(work.energies, (source,), LANES))
-        for slot in range(n_chosen):
-            values = simd.load(work.coefs, (source, slot), LANES) * scales
-            peaks = simd.maximum(peaks, abs(values))
-            simd.store(work.coarse_coefs, (source, slot), simd.to_int16(values))
+    overflowed = screen.round_coefs(n_chosen, work)
     bases, goals = simd.load(work.bases, (), LANES), simd.load(work.goals, (), LANES)
     doubt = (
         bases
@@ -234,24 +255,23 @@ def _review(n_chosen: int, work: Workspace) -> tuple[int, int]:
         * (ROUNDING * np.finfo(work.coefs.dtype).eps)
     )
     # Shortlists lengthen with each atom, so an early rebase pays if enough steps remain.
-    shrinkage = (5 + n_chosen) / 200 if len(work.support) - n_chosen >= 8 else 1 / 40
+    shrinkage = (5 + n_chosen) / 150 if len(work.support) - n_chosen >= 8 else 1 / 40
     inexact = simd.maximum(goals, bases * (shrinkage * shrinkage)) >= strongest - doubt
-    return goals >= strongest + doubt, inexact | (peaks > FULL_SCALE)
+    return goals >= strongest + doubt, inexact | overflowed
 
 
 @inlined
 def _rebase(lanes: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
     """Replace signals by their residuals, and bank their coefficients."""
-    sizes = simd.load(work.bases, (), LANES)
+    sizes, n_features = simd.load(work.bases, (), LANES), work.signals.shape[2]
+    whole = n_features - n_features % WIDE
     for source in range(len(work.signals)):
         signals = work.signals[source]
         for lane in simd.set_bits(lanes):
-            for start in range(0, signals.shape[1], WIDTH):
-                values = simd.load(signals, (lane, start), WIDTH)
-                for slot in range(n_chosen):
-                    atom = simd.load(atoms.rows, (work.support[slot, lane], start), WIDTH)
-                    values -= atom * work.coefs[source, slot, lane]
-                simd.store(signals, (lane, start), values)
+            for start in range(0, whole, WIDE):
+                _subtract_wide(source, lane, start, n_chosen, atoms, work)
+            for start in range(whole, n_features, WIDTH):
+                _subtract_narrow(source, lane, start, n_chosen, atoms, work)
             work.energies[source, lane] = dot(signals, lane, signals, lane)
         for slot in range(n_chosen):
             at = source, slot
@@ -260,12 +280,29 @@ def _rebase(lanes: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
             sizes += moved * moved
             simd.store(work.coefs, at, coefs - moved)
             simd.store(work.banked, at, simd.load(work.banked, at, LANES) + moved)
-            coarse = simd.load(work.coarse_coefs, at, LANES)
-            simd.store(work.coarse_coefs, at, simd.where(lanes, 0, coarse))
     noise = (
         sizes * simd.load(work.traces, (), LANES) * (ROUNDING * np.finfo(work.coefs.dtype).eps) ** 2
     )
     simd.store(work.noise, (), simd.load(work.noise, (), LANES) + simd.where(lanes, noise, 0))
+
+
+def _subtractor(width: int) -> Any:
+    """Compile the subtraction of a lane's pending atoms from `width` of its features."""
+
+    @inlined
+    def subtract(
+        source: int, lane: int, start: int, n_chosen: int, atoms: Atoms, work: Workspace
+    ) -> None:
+        values = simd.load(work.signals, (source, lane, start), width)
+        for slot in range(n_chosen):
+            atom = simd.load(atoms.rows, (simd.item(work.support, (slot, lane)), start), width)
+            values -= atom * simd.item(work.coefs, (source, slot, lane))
+        simd.store(work.signals, (source, lane, start), values)
+
+    return subtract
+
+
+_subtract_wide, _subtract_narrow = _subtractor(WIDE), _subtractor(WIDTH)
 
 
 @inlined

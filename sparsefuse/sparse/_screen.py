@@ -15,11 +15,41 @@ import numpy as np
 
 from sparsefuse import _simd as simd
 from sparsefuse._jit import inlined
-from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, LANES, PANEL, Atoms, Workspace
+from sparsefuse._matmul import WIDTH
+from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, LANES, PANEL, SQUARE, Atoms, Workspace
 
 _PANEL_VALUES = 2 * PANEL
 _WORD = 64
 _BELOW_INT16 = -(2**15) - 1
+
+
+@inlined
+def round_signals(lanes: int, work: Workspace) -> None:
+    """Round the signals of `lanes`, which have no pending atoms."""
+    n_sources, _, n_features = work.signals.shape
+    for source in range(n_sources):
+        for lane in simd.set_bits(lanes):
+            scale = work.scales[lane]
+            for start in range(0, n_features, WIDTH):
+                values = simd.load(work.signals, (source, lane, start), WIDTH) * scale
+                simd.store(work.coarse_signals, (source, lane, start), simd.to_int16(values))
+    simd.store(work.slips, (), simd.where(lanes, 0, simd.load(work.slips, (), LANES)))
+
+
+@inlined
+def round_coefs(n_chosen: int, work: Workspace) -> int:
+    """Round the pending coefficients; return the lanes where one does not fit."""
+    peaks = errors = simd.zeros(work.coefs, LANES)
+    scales = simd.load(work.scales, (), LANES)
+    for source in range(len(work.signals)):
+        for slot in range(n_chosen):
+            values = simd.load(work.coefs, (source, slot), LANES) * scales
+            simd.store(work.coarse_coefs, (source, slot), simd.to_int16(values))
+            peaks = simd.maximum(peaks, abs(values))
+            # The coefficient's rounding times an overlap, and the overlap's times the coefficient.
+            errors += abs(simd.rounding_error(values)) * 0.5 + abs(values) * 2.0**-17
+    simd.store(work.slips, (), errors + len(work.signals) * (n_chosen // 2))  # And the products'.
+    return peaks > FULL_SCALE
 
 
 @inlined
@@ -44,15 +74,26 @@ def correlate(lanes: int, atoms: Atoms, work: Workspace) -> None:
 
 
 @inlined
-def score(lanes: int, n_pending: int, atoms: Atoms, work: Workspace) -> None:
+def score(lanes: int, rebased: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
     """Sum each atom's absolute correlations with the sources' residuals; note each block's best."""
-    for block in range(len(work.block_bests)):
+    n_blocks = len(work.block_bests)
+    for turn in range(n_blocks):
+        block = n_blocks - 1 - turn if n_chosen % 2 else turn  # The last one is still cached.
         for lane in simd.set_bits(lanes):
+            n_pending = count_pending(lane, rebased, n_chosen)
             values = _magnitudes(0, lane, block, n_pending, atoms, work)
             for source in range(1, len(work.signals)):
                 values += _magnitudes(source, lane, block, n_pending, atoms, work)
             simd.store(work.scores, (lane, block * BLOCK), values)
-            work.block_bests[block, lane] = simd.largest(values)
+            simd.store(work.coarse_partials, (lane,), simd.column_maxima(values, LANES))
+        bests = simd.maxima(simd.load(work.coarse_partials, (), SQUARE))
+        simd.store(work.block_bests, (block,), simd.widened(bests))
+
+
+@inlined
+def count_pending(lane: int, rebased: int, n_chosen: int) -> int:
+    """A lane rebased earlier has coefficients for all its atoms again, as they were refitted."""
+    return 0 if rebased >> lane & 1 else n_chosen
 
 
 @inlined
@@ -69,7 +110,7 @@ def _magnitudes(
 
 
 @inlined
-def nominate(lanes: int, n_pending: int, slot: int, work: Workspace) -> int:
+def nominate(lanes: int, slot: int, work: Workspace) -> int:
     """Put each lane's best-scoring atom in `slot`; return the lanes where another may be better."""
     leader = simd.zeros(work.block_bests, LANES)
     best = runner_up = leader + _BELOW_INT16
@@ -79,11 +120,10 @@ def nominate(lanes: int, n_pending: int, slot: int, work: Workspace) -> int:
         runner_up = simd.maximum(runner_up, simd.minimum(best, values))
         best = simd.maximum(best, values)
 
-    n_sources, _, n_features = work.signals.shape
-    bound = _error_bound(n_sources, n_features, n_pending)
-    if bound > FULL_SCALE // 5:  # Scores may have overflowed.
-        best = best * 0 + _BELOW_INT16
-    cutoffs = simd.maximum(best - 2 * bound, _BELOW_INT16 + 1)
+    margins = _margins(work)
+    cutoffs = simd.maximum(best - simd.widened(simd.to_int16(margins)), _BELOW_INT16 + 1)
+    # With a wider margin, scores may have overflowed.
+    cutoffs = simd.where(margins > 0.4 * FULL_SCALE, _BELOW_INT16 + 1, cutoffs)
     simd.store(work.cutoffs, (), cutoffs)
     simd.store(work.support, (slot,), leader)
 
@@ -98,18 +138,19 @@ def nominate(lanes: int, n_pending: int, slot: int, work: Workspace) -> int:
 
 
 @inlined
-def shortlist(lane: int, work: Workspace) -> int:
-    """List the atoms that may be the lane's best in `work.shortlist`, and count them."""
+def shortlist(lanes: int, work: Workspace) -> int:
+    """List the atoms that may be each lane's best in `work.shortlist`, and count them."""
     count = 0
-    for start in range(0, work.scores.shape[1], _WORD):
-        listed = _listed(lane, start, work)
-        for _ in range(2):  # Nearly always all that there are, without a branch to mispredict.
-            work.shortlist[np.uint64(count)] = start + simd.lowest_bit(listed)
-            count += listed != 0
-            listed &= listed - 1
-        for bit in simd.set_bits(listed):
-            work.shortlist[count] = start + bit
-            count += 1
+    for lane in simd.set_bits(lanes):
+        for start in range(0, work.scores.shape[1], _WORD):
+            listed, first = _listed(lane, start, work), start * LANES + lane
+            for _ in range(2):  # Nearly always all that there are, without a branch to mispredict.
+                work.shortlist[np.uint64(count)] = first + simd.lowest_bit(listed) * LANES
+                count += listed != 0
+                listed &= listed - 1
+            for bit in simd.set_bits(listed):
+                work.shortlist[count] = first + bit * LANES
+                count += 1
     return count
 
 
@@ -119,11 +160,12 @@ def _listed(lane: int, start: int, work: Workspace) -> int:
 
 
 @inlined
-def _error_bound(n_sources: int, n_features: int, n_pending: int) -> int:
-    """Bound the difference between a score and its exact value.
+def _margins(work: Workspace) -> Any:
+    """Bound how far the best atom can score below another: twice the error of a score.
 
     Rounding a signal moves a correlation by at most sqrt(n_features) / 4, and so does rounding the
-    atom. Each pending atom adds a quarter for its coefficient, a quarter for its overlap and a half
-    for their product. One more is for the first product.
+    atom. One more is for their product. The margin may be rounded down, as scores are integers.
     """
-    return n_sources * (math.ceil(math.sqrt(n_features) / 2) + n_pending + 1)
+    n_sources, _, n_features = work.signals.shape
+    first = n_sources * (math.sqrt(n_features) / 2 + 1)
+    return 2 * (simd.load(work.slips, (), LANES) + first)
