@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from sparsefuse import _simd as simd
 from sparsefuse._jit import inlined, kernel
 from sparsefuse._matmul import WIDE, WIDTH
+from sparsefuse._references import by_reference
 from sparsefuse.sparse import _screen as screen
 from sparsefuse.sparse._atoms import dot, peaks_of, products
 from sparsefuse.sparse._layout import (
@@ -46,6 +47,7 @@ def pursue(
     coefs: NDArray[Any],
 ) -> bool:
     """Code `signals` (n_sources, n_signals, n_features) as CSR; return whether all are finite."""
+    atoms, work = by_reference(atoms), by_reference(work)
     _, n_signals, n_features = signals.shape
     limit = len(work.support)
     # Past this, correlating afresh is cheaper than a row of the Gram matrix for each atom.
@@ -280,9 +282,8 @@ def _rebase(lanes: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
             sizes += moved * moved
             simd.store(work.coefs, at, coefs - moved)
             simd.store(work.banked, at, simd.load(work.banked, at, LANES) + moved)
-    noise = (
-        sizes * simd.load(work.traces, (), LANES) * (ROUNDING * np.finfo(work.coefs.dtype).eps) ** 2
-    )
+    rounding = ROUNDING * np.finfo(work.coefs.dtype).eps
+    noise = sizes * simd.load(work.traces, (), LANES) * (rounding * rounding)
     simd.store(work.noise, (), simd.load(work.noise, (), LANES) + simd.where(lanes, noise, 0))
 
 
