@@ -5,6 +5,7 @@ from skimage import data
 
 import sparsefuse as sf
 from sparsefuse.sparse import _network as network
+from sparsefuse.sparse._learn import train
 from tests import naive
 from tests.images import centred_patches, luma, photograph, relative_residual
 
@@ -21,14 +22,16 @@ def test_loss_and_gradient_match_the_formula_and_its_finite_differences():
     for values in unpadded(layers):
         values[:] = rng.normal(0, 1, values.shape)
     batch = network.new_batch(layers, 12, n_features, n_hidden)
-    inputs = batch.inputs[:, :n_features]
+    signals = np.zeros(batch.inputs.shape)
+    inputs = signals[:, :n_features]
     inputs[:] = rng.normal(0, 0.3, inputs.shape)
     objective = network.Objective(weight_decay=0.01, sparsity=0.1, sparsity_weight=3.0, offset=0.5)
 
     def formula():
         return naive.autoencoder_loss(inputs, *unpadded(layers), objective)
 
-    assert network.loss_and_gradient(layers, objective, batch, slopes) == pytest.approx(formula())
+    still = network.Steps(signals, np.arange(12)[None], np.zeros(1), 0, np.zeros((0, 0)))
+    assert network.train(layers, objective, batch, slopes, still, 1) == pytest.approx([formula()])
     for values, computed in zip(unpadded(layers), unpadded(slopes), strict=True):
         for index in np.ndindex(values.shape):
             values[index] += 1e-5
@@ -56,6 +59,16 @@ def test_the_seed_alone_decides_the_dictionary():
     first = sf.learn_dictionary(signals, 40, n_steps=50, random_state=3, n_threads=1)
     assert_array_equal(sf.learn_dictionary(signals, 40, n_steps=50, random_state=3), first)
     assert not np.allclose(sf.learn_dictionary(signals, 40, n_steps=50, random_state=4), first)
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+@pytest.mark.parametrize("n_threads", [2, 7])
+def test_threads_change_neither_atoms_nor_losses(n_threads, optimizer):
+    signals = centred_patches(photograph())
+    options = {"n_steps": 230, "batch_size": 132, "optimizer": optimizer}  # In uneven shards.
+    alone, shared = (train(signals, 150, "sae", 0, each, options) for each in (1, n_threads))
+    assert_array_equal(shared[0], alone[0])
+    assert_array_equal(shared[1], alone[1])
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,12 @@ class Itfsae(Method):
         if self.training.get("whiten", True):
             union -= union.mean(axis=1, keepdims=True)
         dictionary = learn_dictionary(
-            union, self.n_atoms, random_state=rng, n_steps=self.n_steps, **self.training
+            union,
+            self.n_atoms,
+            random_state=rng,
+            n_threads=job.n_threads,
+            n_steps=self.n_steps,
+            **self.training,
         )
         return dataclasses.replace(self, dictionary=dictionary)
 

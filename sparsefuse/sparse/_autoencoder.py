@@ -10,10 +10,12 @@ from sparsefuse import _checks
 from sparsefuse._errors import OptionError
 from sparsefuse._matmul import pad_matrix, product
 from sparsefuse._progress import track
+from sparsefuse._simd import aligned_zeros
+from sparsefuse._threads import spans
 from sparsefuse.sparse import _network as network
 from sparsefuse.sparse._sampling import draw
 
-_OPTIMIZERS = {"adam": network.adam_step, "sgd": network.descent_step}
+_N_MOMENTS = {"adam": 2, "sgd": 0}
 
 # Chosen by the residual of 8-atom OMP on held-out patches of photographs, thermal and CT images.
 _WHITENING_POWER = 0.35
@@ -30,7 +32,7 @@ def train_autoencoder(
     signals: NDArray[Any],
     n_atoms: int,
     rng: np.random.Generator,
-    n_threads: int | None,
+    n_threads: int,
     *,
     n_steps: int = 2500,
     batch_size: int = 256,
@@ -42,7 +44,7 @@ def train_autoencoder(
     optimizer: str = "adam",
     whiten: bool = True,
 ) -> tuple[NDArray[Any], NDArray[np.float64]]:
-    """Return the atoms, of any norm, and each step's loss. A step is too short to share out."""
+    """Return the atoms, of any norm, and each step's loss."""
     _checks.positive_int(n_steps, "n_steps")
     if _checks.positive_int(batch_size, "batch_size") % 4:
         raise OptionError(f"batch_size must be a multiple of 4, got {batch_size}")
@@ -54,7 +56,7 @@ def train_autoencoder(
         sparsity = min(_ACTIVE_UNITS / n_atoms, 0.5)
     if not 0 < _checks.non_negative(sparsity, "sparsity") < 1:
         raise OptionError(f"sparsity must lie between 0 and 1, got {sparsity}")
-    update = _OPTIMIZERS[_checks.one_of(optimizer, _OPTIMIZERS, "optimizer")]
+    n_moments = _N_MOMENTS[_checks.one_of(optimizer, _N_MOMENTS, "optimizer")]
     objective = network.Objective(
         weight_decay=_checks.non_negative(weight_decay, "weight_decay"),
         sparsity=float(sparsity),
@@ -78,16 +80,14 @@ def train_autoencoder(
         inputs, chances = pad_matrix(signals), np.linspace(0, 1, len(signals) + 1)[1:]
 
     batch = network.new_batch(layers, batch_size, n_features, n_atoms)
-    moments = np.zeros((2, len(layers.flat)), np.float32)
+    moments = aligned_zeros((n_moments, len(layers.flat)), np.float32)
+    rates = learning_rate / (1 + rate_decay * np.arange(n_steps, dtype=np.float64))  # Eq. 10
     losses = np.empty(n_steps)
-    for step in track(range(n_steps), "Training"):
-        if step % _STEPS_PER_DRAW == 0:
-            drawn = draw(chances, _STEPS_PER_DRAW * batch_size, rng)
-            batches = iter(rng.permutation(drawn).reshape(-1, batch_size))
-        network.fill(batch.inputs, inputs, next(batches))
-        losses[step] = network.loss_and_gradient(layers, objective, batch, slopes)
-        rate = learning_rate / (1 + rate_decay * step)  # Eq. 10
-        update(layers.flat, slopes.flat, moments, rate, step + 1)
+    for span in track(spans(n_steps, _STEPS_PER_DRAW), "Training"):
+        drawn = rng.permutation(draw(chances, _STEPS_PER_DRAW * batch_size, rng))
+        rows = drawn.reshape(-1, batch_size)[: span.stop - span.start]
+        steps = network.Steps(inputs, rows, rates[span], span.start, moments)
+        losses[span] = network.train(layers, objective, batch, slopes, steps, n_threads)
     if not np.isfinite(layers.flat).all():
         raise ValueError("training diverged; lower learning_rate")
     # The paper takes the weights into the hidden units. Those out of them code better.

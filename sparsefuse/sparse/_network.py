@@ -1,6 +1,7 @@
 """The sparse autoencoder's loss, gradient and optimisers, as kernels.
 
 Equation numbers are those of Chen (2025). Layers are padded to WIDTH; masks keep the padding idle.
+A step has three rounds, each cut into the same shards whatever the number of threads.
 """
 
 import math
@@ -10,10 +11,15 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sparsefuse import _simd as simd
+from sparsefuse import _tasks as tasks
 from sparsefuse._jit import inlined, kernel
 from sparsefuse._matmul import WIDTH, matmul, spaced_zeros
+from sparsefuse._references import by_reference
+from sparsefuse._threads import map_blocks
 
 _ADAM_DECAYS = 0.9, 0.99
+_N_ROUNDS, _N_SHARDS = 3, 4
+_MIN_SHARED_PRODUCTS = 2**19  # A smaller layer's step is too short to share out.
 
 
 class Layers(NamedTuple):
@@ -31,6 +37,16 @@ class Objective(NamedTuple):
     sparsity: float  # rho
     sparsity_weight: float  # beta
     offset: float  # From an input to its target, which a sigmoid must be able to reach
+
+
+class Steps(NamedTuple):
+    """A run of training steps."""
+
+    signals: NDArray[Any]  # (n_signals, n_features), padded
+    rows: NDArray[np.intp]  # (n_steps, batch_size): each step's signals
+    rates: NDArray[np.float64]  # (n_steps,)
+    n_earlier: int
+    moments: NDArray[Any]  # (2, n_parameters) for Adam; no rows for plain descent
 
 
 class Batch(NamedTuple):
@@ -69,79 +85,139 @@ def new_batch(layers: Layers, batch_size: int, n_features: int, n_hidden: int) -
     )
 
 
-@kernel
-def fill(batch: NDArray[Any], signals: NDArray[Any], rows: NDArray[np.intp]) -> None:
-    for row in range(len(batch)):
-        for start in range(0, batch.shape[1], WIDTH):
-            simd.store(batch, (row, start), simd.load(signals, (rows[row], start), WIDTH))
+def train(
+    layers: Layers, objective: Objective, batch: Batch, slopes: Layers, steps: Steps, n_threads: int
+) -> NDArray[np.float64]:
+    """Take the steps, and return the loss of Eq. 5 before each. `slopes` gets the last gradient."""
+    losses, tally = np.zeros((len(steps.rows), _N_ROUNDS * _N_SHARDS)), tasks.new_tally()
+    n_products = len(batch.inputs) * layers.encoder.size
+    n_workers = min(n_threads, _N_SHARDS) if n_products >= _MIN_SHARED_PRODUCTS else 1
+
+    def work(_: int) -> None:
+        # A task takes about as long as `n_products / 20` looks at the tally.
+        _work(layers, objective, batch, slopes, steps, tally, n_products, losses.reshape(-1))
+
+    list(map_blocks(work, range(n_workers), n_workers))
+    return losses.sum(axis=1)
 
 
 @kernel
-def loss_and_gradient(layers: Layers, objective: Objective, batch: Batch, slopes: Layers) -> float:
-    """Return the loss of Eq. 5 on `batch.inputs`, and put its gradient in `slopes`."""
+def _work(
+    layers: Layers,
+    objective: Objective,
+    batch: Batch,
+    slopes: Layers,
+    steps: Steps,
+    tally: NDArray[np.int64],
+    patience: int,
+    losses: NDArray[np.float64],
+) -> None:
+    """Each task puts its part of the loss in `losses`."""
+    layers, slopes = by_reference(layers), by_reference(slopes)
+    batch, steps = by_reference(batch), by_reference(steps)
+    while True:
+        task = tasks.claim(tally, _N_SHARDS, len(losses), patience)
+        if task < 0:
+            return
+        step, shard = task // (_N_ROUNDS * _N_SHARDS), task % _N_SHARDS
+        stage = task // _N_SHARDS % _N_ROUNDS
+        if stage == 0:
+            losses[task] = _forward(layers, objective, batch, steps, step, shard)
+        elif stage == 1:
+            losses[task] = _backward(layers, objective, batch, slopes, shard)
+        else:
+            losses[task] = _update(layers, objective, slopes, steps, step, shard)
+        tasks.finish(tally)
+
+
+@inlined
+def _span(length: int, multiple: int, shard: int) -> tuple[int, int]:
+    count = length // multiple
+    return count * shard // _N_SHARDS * multiple, count * (shard + 1) // _N_SHARDS * multiple
+
+
+@inlined
+def _forward(
+    layers: Layers, objective: Objective, batch: Batch, steps: Steps, step: int, shard: int
+) -> float:
+    """Run a shard of the batch's rows through the network; return their squared errors' loss."""
     n_rows, n_features = batch.inputs.shape
-    n_hidden = len(layers.hidden_bias)
+    first, stop = _span(n_rows, 4, shard)
+    for row in range(first, stop):
+        for feature in range(0, n_features, WIDTH):
+            values = simd.load(steps.signals, (steps.rows[step, row], feature), WIDTH)
+            simd.store(batch.inputs, (row, feature), values)
 
-    matmul(batch.inputs, layers.encoder, batch.hidden)
-    for unit in range(0, n_hidden, WIDTH):
+    hidden = batch.hidden[first:stop]
+    matmul(batch.inputs[first:stop], layers.encoder, hidden)
+    for unit in range(0, len(layers.hidden_bias), WIDTH):
         bias = simd.load(layers.hidden_bias, (unit,), WIDTH)
         mask = simd.load(batch.hidden_mask, (unit,), WIDTH)
-        sums = simd.zeros(batch.hidden, WIDTH)
-        for row in range(n_rows):
-            active = _sigmoid(simd.load(batch.hidden, (row, unit), WIDTH) + bias) * mask
-            simd.store(batch.hidden, (row, unit), active)
-            sums += active
-        simd.store(batch.sparsity_slopes, (unit,), sums)
+        for row in range(len(hidden)):
+            active = _sigmoid(simd.load(hidden, (row, unit), WIDTH) + bias) * mask
+            simd.store(hidden, (row, unit), active)
 
-    loss = 0.0
-    wanted = objective.sparsity
-    for unit in range(n_hidden):  # Eqs. 6 and 7
-        mean = min(max(batch.sparsity_slopes[unit] / n_rows, 1e-6), 1 - 1e-6)
-        on, off = wanted / mean, (1 - wanted) / (1 - mean)
-        weight = objective.sparsity_weight * batch.hidden_mask[unit]
-        loss += weight * (wanted * math.log(on) + (1 - wanted) * math.log(off))
-        batch.sparsity_slopes[unit] = weight * (off - on) / n_rows
-
-    matmul(batch.hidden, layers.decoder, batch.output_errors)
+    matmul(hidden, layers.decoder, batch.output_errors[first:stop])
+    squares = simd.zeros(hidden, WIDTH)
     for feature in range(0, n_features, WIDTH):
         bias = simd.load(layers.output_bias, (feature,), WIDTH)
         mask = simd.load(batch.output_mask, (feature,), WIDTH)
-        sums = squares = simd.zeros(batch.hidden, WIDTH)
-        for row in range(n_rows):
+        for row in range(first, stop):
             output = _sigmoid(simd.load(batch.output_errors, (row, feature), WIDTH) + bias)
             target = simd.load(batch.inputs, (row, feature), WIDTH) + objective.offset
             error = (output - target) * mask
             squares += error * error
             error *= output * (1 - output) * (1 / n_rows)
             simd.store(batch.output_errors, (row, feature), error)
-            sums += error
-        simd.store(slopes.output_bias, (feature,), sums)
-        loss += simd.total(squares) / (2 * n_rows)
+    return simd.total(squares) / (2 * n_rows)
 
-    for unit in range(n_hidden):
+
+@inlined
+def _backward(
+    layers: Layers, objective: Objective, batch: Batch, slopes: Layers, shard: int
+) -> float:
+    """Find the gradient for a shard of the hidden units; return their sparsity loss."""
+    n_rows, n_features = batch.inputs.shape
+    first, stop = _span(n_features, WIDTH, shard)
+    _sum_rows(batch.output_errors, first, stop, slopes.output_bias)
+
+    first, stop = _span(len(layers.hidden_bias), WIDTH, shard)
+    _sum_rows(batch.hidden, first, stop, batch.sparsity_slopes)
+    loss, wanted = 0.0, objective.sparsity
+    for unit in range(first, stop):  # Eqs. 6 and 7
+        mean = min(max(batch.sparsity_slopes[unit] / n_rows, 1e-6), 1 - 1e-6)
+        on, off = wanted / mean, (1 - wanted) / (1 - mean)
+        weight = objective.sparsity_weight * batch.hidden_mask[unit]
+        loss += weight * (wanted * math.log(on) + (1 - wanted) * math.log(off))
+        batch.sparsity_slopes[unit] = weight * (off - on) / n_rows
+
+    transposed, errors = batch.decoder_transposed[:, first:stop], batch.hidden_errors[:, first:stop]
+    for unit in range(stop - first):
         for feature in range(n_features):
-            batch.decoder_transposed[feature, unit] = layers.decoder[unit, feature]
-    matmul(batch.output_errors, batch.decoder_transposed, batch.hidden_errors)
-    zero = simd.zeros(batch.hidden, WIDTH)
-    for row in range(n_rows):
-        for unit in range(0, n_hidden, WIDTH):
+            transposed[feature, unit] = simd.item(layers.decoder, (first + unit, feature))
+    matmul(batch.output_errors, transposed, errors)
+    for unit in range(first, stop, WIDTH):
+        sparsity_slopes = simd.load(batch.sparsity_slopes, (unit,), WIDTH)
+        sums = simd.zeros(errors, WIDTH)
+        for row in range(n_rows):
             active = simd.load(batch.hidden, (row, unit), WIDTH)
-            error = simd.load(batch.hidden_errors, (row, unit), WIDTH)
-            error += simd.load(batch.sparsity_slopes, (unit,), WIDTH)
+            error = simd.load(batch.hidden_errors, (row, unit), WIDTH) + sparsity_slopes
             error *= active * (1 - active)
             simd.store(batch.hidden_errors, (row, unit), error)
-            sums = simd.load(slopes.hidden_bias, (unit,), WIDTH) if row else zero
-            simd.store(slopes.hidden_bias, (unit,), sums + error)
-    matmul(batch.inputs.T, batch.hidden_errors, slopes.encoder)
-    matmul(batch.hidden.T, batch.output_errors, slopes.decoder)
+            sums += error
+        simd.store(slopes.hidden_bias, (unit,), sums)
+    matmul(batch.inputs.T, errors, slopes.encoder[:, first:stop])
+    matmul(batch.hidden.T[first:stop], batch.output_errors, slopes.decoder[first:stop])
+    return loss
 
-    squares = zero
-    for index in range(0, len(layers.flat) - n_hidden - n_features, WIDTH):  # Eq. 4's decay
-        weights = simd.load(layers.flat, (index,), WIDTH)
-        squares += weights * weights
-        slope = simd.load(slopes.flat, (index,), WIDTH) + weights * objective.weight_decay
-        simd.store(slopes.flat, (index,), slope)
-    return loss + objective.weight_decay / 2 * simd.total(squares)
+
+@inlined
+def _sum_rows(matrix: NDArray[Any], first: int, stop: int, out: NDArray[Any]) -> None:
+    for column in range(first, stop, WIDTH):
+        sums = simd.zeros(matrix, WIDTH)
+        for row in range(len(matrix)):
+            sums += simd.load(matrix, (row, column), WIDTH)
+        simd.store(out, (column,), sums)
 
 
 @inlined
@@ -157,28 +233,35 @@ def _sigmoid(values: Any) -> Any:
     return up / (up + down)
 
 
-@kernel
-def adam_step(
-    values: NDArray[Any], slopes: NDArray[Any], moments: NDArray[Any], rate: float, step: int
-) -> None:
-    """Kingma and Ba (2015). `step` counts from 1."""
-    fast, slow = _ADAM_DECAYS
-    rate *= math.sqrt(1 - slow**step) / (1 - fast**step)
-    for index in range(0, len(values), WIDTH):
-        slope = simd.load(slopes, (index,), WIDTH)
-        mean = simd.load(moments, (0, index), WIDTH) * fast + slope * (1 - fast)
-        power = simd.load(moments, (1, index), WIDTH) * slow + slope * slope * (1 - slow)
-        simd.store(moments, (0, index), mean)
-        simd.store(moments, (1, index), power)
-        change = mean * rate / (simd.sqrt(power) + 1e-8)
-        simd.store(values, (index,), simd.load(values, (index,), WIDTH) - change)
+@inlined
+def _update(
+    layers: Layers, objective: Objective, slopes: Layers, steps: Steps, step: int, shard: int
+) -> float:
+    """Move a shard of the parameters, by Adam (Kingma and Ba, 2015) or by Eqs. 8 and 9.
 
-
-@kernel
-def descent_step(
-    values: NDArray[Any], slopes: NDArray[Any], moments: NDArray[Any], rate: float, step: int
-) -> None:
-    """Eqs. 8 and 9, with the arguments of `adam_step`."""
-    for index in range(0, len(values), WIDTH):
-        change = simd.load(slopes, (index,), WIDTH) * rate
-        simd.store(values, (index,), simd.load(values, (index,), WIDTH) - change)
+    Return the loss of their decay (Eq. 4), whose gradient is added first.
+    """
+    (fast, slow), rate, moments = _ADAM_DECAYS, steps.rates[step], steps.moments
+    if len(moments):
+        count = float(steps.n_earlier + step + 1)
+        rate *= math.sqrt(1 - slow**count) / (1 - fast**count)
+    n_weights = len(layers.flat) - len(layers.hidden_bias) - len(layers.output_bias)
+    first, stop = _span(len(layers.flat), WIDTH, shard)
+    squares = simd.zeros(layers.flat, WIDTH)
+    for index in range(first, stop, WIDTH):
+        values = simd.load(layers.flat, (index,), WIDTH)
+        slope = simd.load(slopes.flat, (index,), WIDTH)
+        if index < n_weights:
+            squares += values * values
+            slope += values * objective.weight_decay
+            simd.store(slopes.flat, (index,), slope)
+        if len(moments):
+            mean = simd.load(moments, (0, index), WIDTH) * fast + slope * (1 - fast)
+            power = simd.load(moments, (1, index), WIDTH) * slow + slope * slope * (1 - slow)
+            simd.store(moments, (0, index), mean)
+            simd.store(moments, (1, index), power)
+            change = mean * rate / (simd.sqrt(power) + 1e-8)
+        else:
+            change = slope * rate
+        simd.store(layers.flat, (index,), values - change)
+    return objective.weight_decay / 2 * simd.total(squares)
