@@ -28,17 +28,19 @@ def prepare_atoms(
         rows=simd.aligned_zeros((n_atoms, n_features), dtype),
         inverse_norms=np.zeros(n_atoms, dtype),
         coarse_panels=simd.aligned_zeros((n_panels, n_features // 2, 2 * PANEL), np.int16),
+        coarse_error=0.0,
         gram=simd.aligned_zeros((n_gram, n_atoms), dtype),
         coarse_gram=simd.aligned_zeros((n_atoms // BLOCK, n_gram, BLOCK), np.int16),
     )
     atoms.rows[: len(dictionary), : dictionary.shape[1]] = dictionary
     pairs = np.empty(n_features // 2, np.int32)
     panels = atoms.coarse_panels.view(np.int32)
-    if not _normalise(atoms.rows, atoms.inverse_norms, pairs.view(np.int16), pairs, panels):
+    error = _normalise(atoms.rows, atoms.inverse_norms, pairs.view(np.int16), pairs, panels)
+    if math.isnan(error):
         raise _checks.not_finite("dictionary")
     if n_gram:
         _fill_gram(atoms, n_threads)
-    return atoms
+    return atoms._replace(coarse_error=error)
 
 
 def unit_rows(atoms: NDArray[Any]) -> NDArray[np.float64]:
@@ -93,25 +95,33 @@ def _normalise(
     coarse: NDArray[np.int16],
     coarse_pairs: NDArray[np.int32],
     panels: NDArray[np.int32],
-) -> bool:
-    """Scale `rows` to unit norm and pack them into `panels`; return whether all are finite."""
+) -> float:
+    """Scale `rows` to unit norm and pack them into `panels`.
+
+    Return the largest norm of a packed row's rounding error, or NaN if a row is not finite.
+    """
+    worst = 0.0
     for atom in range(len(rows)):
         shrink = 1 / simd.largest(simd.power_of_two_below(peaks_of(rows, atom)))
         for start in range(0, rows.shape[1], WIDTH):
             simd.store(rows, (atom, start), simd.load(rows, (atom, start), WIDTH) * shrink)
         norm = math.sqrt(dot(rows, atom, rows, atom))
         if math.isnan(norm):
-            return False
+            return math.nan
         if norm == 0:
             continue
         inverse_norms[atom] = shrink / norm
+        squares = simd.zeros(rows, WIDTH)
         for start in range(0, rows.shape[1], WIDTH):
             values = simd.load(rows, (atom, start), WIDTH) * (1 / norm)
             simd.store(rows, (atom, start), values)
             simd.store(coarse, (start,), simd.to_int16(values * FULL_SCALE))
+            errors = simd.rounding_error(values * FULL_SCALE)
+            squares += errors * errors
+        worst = max(worst, simd.total(squares))
         for pair in range(len(coarse_pairs)):
             panels[atom // PANEL, pair, atom % PANEL] = coarse_pairs[pair]
-    return True
+    return math.sqrt(worst)
 
 
 @kernel

@@ -33,6 +33,7 @@ class Atoms(NamedTuple):
     rows: NDArray[Any]  # (n_atoms, n_features)
     inverse_norms: NDArray[Any]  # (n_atoms,)
     coarse_panels: NDArray[np.int16]  # (n_panels, n_features / 2, PANEL pairs of features)
+    coarse_error: float  # The largest norm of what rounding added to an atom there
     gram: NDArray[Any]  # (n_atoms, n_atoms), or no rows where it would not pay
     coarse_gram: NDArray[np.int16]  # (n_blocks, n_atoms, BLOCK)
 
@@ -60,7 +61,8 @@ class Workspace(NamedTuple):
     counts: NDArray[np.int32]  # Atoms chosen
     cutoffs: NDArray[np.int32]  # The lowest score that the truly best atom can have
     bests: NDArray[Any]  # The highest exact score so far
-    slips: NDArray[Any]  # How far the pending atoms can move a score from its exact value
+    first_errors: NDArray[Any]  # The most that rounding signals and atoms can move a score
+    pending_errors: NDArray[Any]  # The same for pending atoms
     units: NDArray[Any]  # The power of two that the signal was divided by
     scales: NDArray[Any]  # From `signals` to `coarse_signals`
     bases: NDArray[Any]  # The strongest source's energy at the last rebase
@@ -91,5 +93,5 @@ def new_workspace(atoms: Atoms, n_sources: int, limit: int) -> Workspace:
         np.zeros((n_sources, limit, LANES), dtype),
         *np.zeros((2, n_sources, LANES), dtype),
         *np.zeros((2, LANES), np.int32),
-        *aligned_zeros((9, LANES), dtype),
+        *aligned_zeros((10, LANES), dtype),
     )

@@ -59,7 +59,7 @@ def pursue(
             return False
         for n_chosen in range(limit):
             if rebased:
-                active &= ~_renew(rebased, work)
+                active &= ~_renew(rebased, atoms, work)
                 screen.correlate(rebased & active, atoms, work)
             if not active:
                 break
@@ -115,7 +115,7 @@ def _start(
 
 
 @inlined
-def _renew(lanes: int, work: Workspace) -> int:
+def _renew(lanes: int, atoms: Atoms, work: Workspace) -> int:
     """Round newly based signals to int16; return the lanes that have nothing left to explain."""
     strongest = norms = simd.zeros(work.energies, LANES)
     for source in range(len(work.signals)):
@@ -126,23 +126,23 @@ def _renew(lanes: int, work: Workspace) -> int:
     scales = (FULL_SCALE / _HEADROOM) / simd.maximum(simd.sqrt(strongest), norms * 0.5)
     simd.store(work.scales, (), simd.where(lanes, scales, simd.load(work.scales, (), LANES)))
     simd.store(work.bases, (), simd.where(lanes, strongest, simd.load(work.bases, (), LANES)))
-    screen.round_signals(lanes, work)
+    screen.round_signals(lanes, norms * scales, atoms, work)
     enough = simd.maximum(simd.load(work.goals, (), LANES), simd.load(work.noise, (), LANES))
     return lanes & (enough >= strongest)
 
 
 @inlined
 def _choose(active: int, rebased: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
-    """Add each lane's best atom to its support."""
+    """Add each lane's best atom to its support. Lanes just `rebased` have no pending atoms."""
     screen.score(active, rebased, n_chosen, atoms, work)
     contested = screen.nominate(active, n_chosen, work)
     simd.store(work.bests, (), simd.zeros(work.bests, LANES) - 1)
     for index in range(screen.shortlist(contested, work)):
-        atom, lane = work.shortlist[index] // LANES, work.shortlist[index] % LANES
+        atom, lane = divmod(np.uint32(work.shortlist[index]), np.uint32(LANES))
         score = work.bests.dtype.type(0)
         for source in range(len(work.signals)):
             correlation = dot(atoms.rows, atom, work.signals[source], lane)
-            for slot in range(screen.count_pending(lane, rebased, n_chosen)):
+            for slot in range(0 if rebased >> lane & 1 else n_chosen):
                 overlap = simd.item(atoms.gram, (atom, work.support[slot, lane]))
                 correlation -= overlap * work.coefs[source, slot, lane]
             score += abs(correlation)

@@ -8,7 +8,6 @@ the solver's exact choice among them is the one that it would have made among al
 Unit vectors are scaled by FULL_SCALE and signals to at most that; products keep their high half.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -20,35 +19,48 @@ from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, LANES, PANEL, SQUARE, A
 
 _PANEL_VALUES = 2 * PANEL
 _WORD = 64
+_HIGH_HALF = 2.0**-16
 _BELOW_INT16 = -(2**15) - 1
 
 
 @inlined
-def round_signals(lanes: int, work: Workspace) -> None:
-    """Round the signals of `lanes`, which have no pending atoms."""
+def round_signals(lanes: int, norms: Any, atoms: Atoms, work: Workspace) -> None:
+    """Round the newly based signals of `lanes`, whose scaled norms sum to `norms` over the sources.
+
+    A dot product moves by at most each factor's norm times that of the other's rounding error.
+    """
     n_sources, _, n_features = work.signals.shape
+    errors = norms * (atoms.coarse_error * _HIGH_HALF) + n_sources  # One for each truncation.
     for source in range(n_sources):
         for lane in simd.set_bits(lanes):
-            scale = work.scales[lane]
+            scale, squares = work.scales[lane], simd.zeros(work.signals, WIDTH)
             for start in range(0, n_features, WIDTH):
                 values = simd.load(work.signals, (source, lane, start), WIDTH) * scale
                 simd.store(work.coarse_signals, (source, lane, start), simd.to_int16(values))
-    simd.store(work.slips, (), simd.where(lanes, 0, simd.load(work.slips, (), LANES)))
+                added = simd.rounding_error(values)
+                squares += added * added
+            simd.store(work.partials, (lane,), squares)
+        added_norms = simd.sqrt(simd.totals(simd.load(work.partials, (), SQUARE)))
+        errors += added_norms * ((FULL_SCALE + atoms.coarse_error) * _HIGH_HALF)
+    first, pending = work.first_errors, work.pending_errors
+    simd.store(first, (), simd.where(lanes, errors, simd.load(first, (), LANES)))
+    simd.store(pending, (), simd.where(lanes, 0, simd.load(pending, (), LANES)))
 
 
 @inlined
 def round_coefs(n_chosen: int, work: Workspace) -> int:
     """Round the pending coefficients; return the lanes where one does not fit."""
-    peaks = errors = simd.zeros(work.coefs, LANES)
+    peaks = simd.zeros(work.coefs, LANES)
+    errors = peaks + len(work.signals) * (n_chosen // 2)  # A half for each truncation.
     scales = simd.load(work.scales, (), LANES)
     for source in range(len(work.signals)):
         for slot in range(n_chosen):
             values = simd.load(work.coefs, (source, slot), LANES) * scales
             simd.store(work.coarse_coefs, (source, slot), simd.to_int16(values))
             peaks = simd.maximum(peaks, abs(values))
-            # The coefficient's rounding times an overlap, and the overlap's times the coefficient.
-            errors += abs(simd.rounding_error(values)) * 0.5 + abs(values) * 2.0**-17
-    simd.store(work.slips, (), errors + len(work.signals) * (n_chosen // 2))  # And the products'.
+            # Its rounding times an overlap, of under 2**15, and it times the overlap's rounding.
+            errors += (abs(simd.rounding_error(values)) + abs(values) * _HIGH_HALF) * 0.5
+    simd.store(work.pending_errors, (), errors)
     return peaks > FULL_SCALE
 
 
@@ -76,24 +88,16 @@ def correlate(lanes: int, atoms: Atoms, work: Workspace) -> None:
 @inlined
 def score(lanes: int, rebased: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
     """Sum each atom's absolute correlations with the sources' residuals; note each block's best."""
-    n_blocks = len(work.block_bests)
-    for turn in range(n_blocks):
-        block = n_blocks - 1 - turn if n_chosen % 2 else turn  # The last one is still cached.
-        for lane in simd.set_bits(lanes):
-            n_pending = count_pending(lane, rebased, n_chosen)
-            values = _magnitudes(0, lane, block, n_pending, atoms, work)
-            for source in range(1, len(work.signals)):
-                values += _magnitudes(source, lane, block, n_pending, atoms, work)
-            simd.store(work.scores, (lane, block * BLOCK), values)
-            simd.store(work.coarse_partials, (lane,), simd.column_maxima(values, LANES))
+    for block in range(len(work.block_bests)):
+        for group, n_pending in (lanes & rebased, 0), (lanes & ~rebased, n_chosen):
+            for lane in simd.set_bits(group):
+                values = _magnitudes(0, lane, block, n_pending, atoms, work)
+                for source in range(1, len(work.signals)):
+                    values += _magnitudes(source, lane, block, n_pending, atoms, work)
+                simd.store(work.scores, (lane, block * BLOCK), values)
+                simd.store(work.coarse_partials, (lane,), simd.column_maxima(values, LANES))
         bests = simd.maxima(simd.load(work.coarse_partials, (), SQUARE))
         simd.store(work.block_bests, (block,), simd.widened(bests))
-
-
-@inlined
-def count_pending(lane: int, rebased: int, n_chosen: int) -> int:
-    """A lane rebased earlier has coefficients for all its atoms again, as they were refitted."""
-    return 0 if rebased >> lane & 1 else n_chosen
 
 
 @inlined
@@ -120,7 +124,10 @@ def nominate(lanes: int, slot: int, work: Workspace) -> int:
         runner_up = simd.maximum(runner_up, simd.minimum(best, values))
         best = simd.maximum(best, values)
 
-    margins = _margins(work)
+    # The best atom may score too low and another too high. Scores are integers, so the margin could
+    # be rounded down; the half unit to spare covers the floats' own errors.
+    errors = simd.load(work.first_errors, (), LANES) + simd.load(work.pending_errors, (), LANES)
+    margins = 2 * errors
     cutoffs = simd.maximum(best - simd.widened(simd.to_int16(margins)), _BELOW_INT16 + 1)
     # With a wider margin, scores may have overflowed.
     cutoffs = simd.where(margins > 0.4 * FULL_SCALE, _BELOW_INT16 + 1, cutoffs)
@@ -157,15 +164,3 @@ def shortlist(lanes: int, work: Workspace) -> int:
 @inlined
 def _listed(lane: int, start: int, work: Workspace) -> int:
     return simd.load(work.scores, (lane, start), _WORD) >= work.cutoffs[lane]
-
-
-@inlined
-def _margins(work: Workspace) -> Any:
-    """Bound how far the best atom can score below another: twice the error of a score.
-
-    Rounding a signal moves a correlation by at most sqrt(n_features) / 4, and so does rounding the
-    atom. One more is for their product. The margin may be rounded down, as scores are integers.
-    """
-    n_sources, _, n_features = work.signals.shape
-    first = n_sources * (math.sqrt(n_features) / 2 + 1)
-    return 2 * (simd.load(work.slips, (), LANES) + first)
