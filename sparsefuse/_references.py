@@ -31,7 +31,7 @@ class _ReferenceModel(extending.models.PrimitiveModel):
 class _Fields(templates.AttributeTemplate):
     key = _Reference
 
-    def generic_resolve(self, kind: _Reference, name: str) -> Any:
+    def generic_resolve(self, kind: _Reference, name: str) -> Any:  # type: ignore[override]
         return dict(zip(kind.target.fields, kind.target.types, strict=True)).get(name)
 
 

@@ -20,7 +20,7 @@ from sparsefuse.methods._patchwise import (
     patch_size_of,
 )
 from sparsefuse.sparse._coder import Coder
-from sparsefuse.sparse._codes import add_atoms, strongest_residuals
+from sparsefuse.sparse._codes import add_atoms
 from sparsefuse.sparse._learn import learn_dictionary
 from sparsefuse.sparse._limits import limits_for
 from sparsefuse.transforms._patches import origins, sample_patches
@@ -103,8 +103,9 @@ class Itfsae(Method):
             # Across modalities the winner's mean would blotch skies and hollow out hot targets.
             fused_means = rules.take(means, winners) if job.task == "focus" else means.max(axis=0)
             if self.keep_residual:
-                fused = np.empty_like(details[0])
-                strongest_residuals(details, codes, self.dictionary, fused)
+                for patches, coefs in zip(details, codes.coefs, strict=True):
+                    add_atoms(patches, codes, -coefs, self.dictionary)
+                fused = rules.take(details, rules.largest(np.vecdot(details, details)))
             else:
                 fused = np.zeros_like(details[0])
             add_atoms(fused, codes, rules.max_abs(codes.coefs), self.dictionary)  # Eq. 14

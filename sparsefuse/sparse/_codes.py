@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse import _simd as simd
-from sparsefuse._jit import inlined, kernel
+from sparsefuse._jit import kernel
 from sparsefuse._matmul import WIDE
 
 
@@ -47,59 +47,22 @@ def add_atoms(
     signals: NDArray[Any], codes: Codes, coefs: NDArray[Any], dictionary: NDArray[Any]
 ) -> None:
     """Add to `signals` what `coefs`, on the support of `codes`, stand for."""
-    for signal in range(len(signals)):
-        _add_to_row(signals, signal, codes, coefs, 1, dictionary)
-
-
-@kernel
-def strongest_residuals(
-    signals: NDArray[Any], codes: Codes, dictionary: NDArray[Any], out: NDArray[Any]
-) -> None:
-    """Turn the sources' `signals` into their residuals, and put each's strongest in `out`."""
-    n_sources, n_signals, n_features = signals.shape
+    n_signals, n_features = signals.shape
     whole = n_features - n_features % WIDE
     for signal in range(n_signals):
-        winner, best = 0, signals.dtype.type(-1)
-        for source in range(n_sources):
-            energy = _add_to_row(
-                signals[source], signal, codes, codes.coefs[source], -1, dictionary
-            )
-            winner, best = simd.either(energy > best, source, winner), max(energy, best)
+        first, stop = codes.indptr[signal], codes.indptr[signal + 1]
         for start in range(0, whole, WIDE):
-            simd.store(out, (signal, start), simd.load(signals, (winner, signal, start), WIDE))
-        for feature in range(whole, n_features):
-            out[signal, feature] = signals[winner, signal, feature]
-
-
-@inlined
-def _add_to_row(
-    signals: NDArray[Any],
-    signal: int,
-    codes: Codes,
-    coefs: NDArray[Any],
-    sign: int,
-    dictionary: NDArray[Any],
-) -> Any:
-    """Add or subtract one signal's atoms, and return its new energy."""
-    n_features, first, stop = signals.shape[1], codes.indptr[signal], codes.indptr[signal + 1]
-    whole, energy = n_features - n_features % WIDE, signals.dtype.type(0)
-    factor = signals.dtype.type(sign)
-    for start in range(0, whole, WIDE):
-        values = simd.load(signals, (signal, start), WIDE)
-        for at in range(first, stop):
-            atom = simd.load(dictionary, (simd.item(codes.indices, (at,)), start), WIDE)
-            values += atom * (factor * simd.item(coefs, (at,)))
-        simd.store(signals, (signal, start), values)
-        energy += simd.total(values * values)
-    if whole < n_features:
-        rest = signals[signal, whole:]
-        for at in range(first, stop):
-            entries, coef = dictionary[codes.indices[at], whole:], factor * coefs[at]
-            for feature in range(len(rest)):
-                rest[feature] += entries[feature] * coef
-        for value in rest:
-            energy += value * value
-    return energy
+            values = simd.load(signals, (signal, start), WIDE)
+            for at in range(first, stop):
+                atom = simd.load(dictionary, (simd.item(codes.indices, (at,)), start), WIDE)
+                values += atom * simd.item(coefs, (at,))
+            simd.store(signals, (signal, start), values)
+        if whole < n_features:
+            rest = signals[signal, whole:]
+            for at in range(first, stop):
+                entries, coef = dictionary[codes.indices[at], whole:], coefs[at]
+                for feature in range(len(rest)):
+                    rest[feature] += entries[feature] * coef
 
 
 @kernel

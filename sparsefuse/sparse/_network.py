@@ -94,7 +94,7 @@ def train(
     n_workers = min(n_threads, _N_SHARDS) if n_products >= _MIN_SHARED_PRODUCTS else 1
 
     def work(_: int) -> None:
-        # A task takes about as long as `n_products / 20` looks at the tally.
+        # Looking `n_products` times at the tally outlasts several tasks.
         _work(layers, objective, batch, slopes, steps, tally, n_products, losses.reshape(-1))
 
     list(map_blocks(work, range(n_workers), n_workers))
