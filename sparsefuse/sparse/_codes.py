@@ -8,9 +8,7 @@ from numpy.typing import NDArray
 
 from sparsefuse import _simd as simd
 from sparsefuse._jit import kernel
-from sparsefuse._matmul import WIDTH
-
-_WIDE = 4 * WIDTH
+from sparsefuse._matmul import WIDE
 
 
 class Codes(NamedTuple):
@@ -50,13 +48,13 @@ def add_atoms(
 ) -> None:
     """Add to `signals` what `coefs`, on the support of `codes`, stand for."""
     n_signals, n_features = signals.shape
-    whole = n_features - n_features % _WIDE
+    whole = n_features - n_features % WIDE
     for signal in range(n_signals):
         first, stop = codes.indptr[signal], codes.indptr[signal + 1]
-        for start in range(0, whole, _WIDE):
-            values = simd.load(signals, (signal, start), _WIDE)
+        for start in range(0, whole, WIDE):
+            values = simd.load(signals, (signal, start), WIDE)
             for at in range(first, stop):
-                atom = simd.load(dictionary, (simd.item(codes.indices, (at,)), start), _WIDE)
+                atom = simd.load(dictionary, (simd.item(codes.indices, (at,)), start), WIDE)
                 values += atom * simd.item(coefs, (at,))
             simd.store(signals, (signal, start), values)
         if whole < n_features:

@@ -8,18 +8,60 @@ the solver's exact choice among them is the one that it would have made among al
 Unit vectors are scaled by FULL_SCALE and signals to at most that; products keep their high half.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
 from sparsefuse import _simd as simd
 from sparsefuse._jit import inlined
-from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, LANES, PANEL, Atoms, Workspace
+from sparsefuse._matmul import WIDTH
+from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, LANES, PANEL, SQUARE, Atoms, Workspace
 
 _PANEL_VALUES = 2 * PANEL
 _WORD = 64
+_HIGH_HALF = 2.0**-16
 _BELOW_INT16 = -(2**15) - 1
+
+
+@inlined
+def round_signals(lanes: int, norms: Any, atoms: Atoms, work: Workspace) -> None:
+    """Round the newly based signals of `lanes`, whose scaled norms sum to `norms` over the sources.
+
+    A dot product moves by at most each factor's norm times that of the other's rounding error.
+    """
+    n_sources, _, n_features = work.signals.shape
+    errors = norms * (atoms.coarse_error * _HIGH_HALF) + n_sources  # One for each truncation.
+    for source in range(n_sources):
+        for lane in simd.set_bits(lanes):
+            scale, squares = work.scales[lane], simd.zeros(work.signals, WIDTH)
+            for start in range(0, n_features, WIDTH):
+                values = simd.load(work.signals, (source, lane, start), WIDTH) * scale
+                simd.store(work.coarse_signals, (source, lane, start), simd.to_int16(values))
+                added = simd.rounding_error(values)
+                squares += added * added
+            simd.store(work.partials, (lane,), squares)
+        added_norms = simd.sqrt(simd.totals(simd.load(work.partials, (), SQUARE)))
+        errors += added_norms * ((FULL_SCALE + atoms.coarse_error) * _HIGH_HALF)
+    first, pending = work.first_errors, work.pending_errors
+    simd.store(first, (), simd.where(lanes, errors, simd.load(first, (), LANES)))
+    simd.store(pending, (), simd.where(lanes, 0, simd.load(pending, (), LANES)))
+
+
+@inlined
+def round_coefs(n_chosen: int, work: Workspace) -> int:
+    """Round the pending coefficients; return the lanes where one does not fit."""
+    peaks = simd.zeros(work.coefs, LANES)
+    errors = peaks + len(work.signals) * (n_chosen // 2)  # A half for each truncation.
+    scales = simd.load(work.scales, (), LANES)
+    for source in range(len(work.signals)):
+        for slot in range(n_chosen):
+            values = simd.load(work.coefs, (source, slot), LANES) * scales
+            simd.store(work.coarse_coefs, (source, slot), simd.to_int16(values))
+            peaks = simd.maximum(peaks, abs(values))
+            # Its rounding times an overlap, of under 2**15, and it times the overlap's rounding.
+            errors += (abs(simd.rounding_error(values)) + abs(values) * _HIGH_HALF) * 0.5
+    simd.store(work.pending_errors, (), errors)
+    return peaks > FULL_SCALE
 
 
 @inlined
@@ -44,15 +86,18 @@ def correlate(lanes: int, atoms: Atoms, work: Workspace) -> None:
 
 
 @inlined
-def score(lanes: int, n_pending: int, atoms: Atoms, work: Workspace) -> None:
+def score(lanes: int, rebased: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
     """Sum each atom's absolute correlations with the sources' residuals; note each block's best."""
     for block in range(len(work.block_bests)):
-        for lane in simd.set_bits(lanes):
-            values = _magnitudes(0, lane, block, n_pending, atoms, work)
-            for source in range(1, len(work.signals)):
-                values += _magnitudes(source, lane, block, n_pending, atoms, work)
-            simd.store(work.scores, (lane, block * BLOCK), values)
-            work.block_bests[block, lane] = simd.largest(values)
+        for group, n_pending in (lanes & rebased, 0), (lanes & ~rebased, n_chosen):
+            for lane in simd.set_bits(group):
+                values = _magnitudes(0, lane, block, n_pending, atoms, work)
+                for source in range(1, len(work.signals)):
+                    values += _magnitudes(source, lane, block, n_pending, atoms, work)
+                simd.store(work.scores, (lane, block * BLOCK), values)
+                simd.store(work.coarse_partials, (lane,), simd.column_maxima(values, LANES))
+        bests = simd.maxima(simd.load(work.coarse_partials, (), SQUARE))
+        simd.store(work.block_bests, (block,), simd.widened(bests))
 
 
 @inlined
@@ -69,7 +114,7 @@ def _magnitudes(
 
 
 @inlined
-def nominate(lanes: int, n_pending: int, slot: int, work: Workspace) -> int:
+def nominate(lanes: int, slot: int, work: Workspace) -> int:
     """Put each lane's best-scoring atom in `slot`; return the lanes where another may be better."""
     leader = simd.zeros(work.block_bests, LANES)
     best = runner_up = leader + _BELOW_INT16
@@ -79,11 +124,13 @@ def nominate(lanes: int, n_pending: int, slot: int, work: Workspace) -> int:
         runner_up = simd.maximum(runner_up, simd.minimum(best, values))
         best = simd.maximum(best, values)
 
-    n_sources, _, n_features = work.signals.shape
-    bound = _error_bound(n_sources, n_features, n_pending)
-    if bound > FULL_SCALE // 5:  # Scores may have overflowed.
-        best = best * 0 + _BELOW_INT16
-    cutoffs = simd.maximum(best - 2 * bound, _BELOW_INT16 + 1)
+    # The best atom may score too low and another too high. Scores are integers, so the margin could
+    # be rounded down; the half unit to spare covers the floats' own errors.
+    errors = simd.load(work.first_errors, (), LANES) + simd.load(work.pending_errors, (), LANES)
+    margins = 2 * errors
+    cutoffs = simd.maximum(best - simd.widened(simd.to_int16(margins)), _BELOW_INT16 + 1)
+    # With a wider margin, scores may have overflowed.
+    cutoffs = simd.where(margins > 0.4 * FULL_SCALE, _BELOW_INT16 + 1, cutoffs)
     simd.store(work.cutoffs, (), cutoffs)
     simd.store(work.support, (slot,), leader)
 
@@ -98,32 +145,22 @@ def nominate(lanes: int, n_pending: int, slot: int, work: Workspace) -> int:
 
 
 @inlined
-def shortlist(lane: int, work: Workspace) -> int:
-    """List the atoms that may be the lane's best in `work.shortlist`, and count them."""
+def shortlist(lanes: int, work: Workspace) -> int:
+    """List the atoms that may be each lane's best in `work.shortlist`, and count them."""
     count = 0
-    for start in range(0, work.scores.shape[1], _WORD):
-        listed = _listed(lane, start, work)
-        for _ in range(2):  # Nearly always all that there are, without a branch to mispredict.
-            work.shortlist[np.uint64(count)] = start + simd.lowest_bit(listed)
-            count += listed != 0
-            listed &= listed - 1
-        for bit in simd.set_bits(listed):
-            work.shortlist[count] = start + bit
-            count += 1
+    for lane in simd.set_bits(lanes):
+        for start in range(0, work.scores.shape[1], _WORD):
+            listed, first = _listed(lane, start, work), start * LANES + lane
+            for _ in range(2):  # Nearly always all that there are, without a branch to mispredict.
+                work.shortlist[np.uint64(count)] = first + simd.lowest_bit(listed) * LANES
+                count += listed != 0
+                listed &= listed - 1
+            for bit in simd.set_bits(listed):
+                work.shortlist[count] = first + bit * LANES
+                count += 1
     return count
 
 
 @inlined
 def _listed(lane: int, start: int, work: Workspace) -> int:
     return simd.load(work.scores, (lane, start), _WORD) >= work.cutoffs[lane]
-
-
-@inlined
-def _error_bound(n_sources: int, n_features: int, n_pending: int) -> int:
-    """Bound the difference between a score and its exact value.
-
-    Rounding a signal moves a correlation by at most sqrt(n_features) / 4, and so does rounding the
-    atom. Each pending atom adds a quarter for its coefficient, a quarter for its overlap and a half
-    for their product. One more is for the first product.
-    """
-    return n_sources * (math.ceil(math.sqrt(n_features) / 2) + n_pending + 1)
