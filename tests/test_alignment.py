@@ -10,31 +10,9 @@ from skimage import data, transform
 import sparsefuse as sf
 from sparsefuse.transforms._warp import warp
 from tests.images import focus_stack, luma, psnr, read_scene, read_truth
+from tests.warps import mean_error, moved, random_warp
 
 TRUTH = data.camera()[60:380, 80:480]
-
-
-def random_warp(shape, rng):
-    """Up to 25 pixels, 3 degrees and 4%, from the fixed image's (x, y) to the moving one's."""
-    centre, shift = np.array(shape[1::-1]) / 2, rng.uniform(-17, 17, 2)
-    turn = transform.SimilarityTransform(
-        scale=rng.uniform(0.96, 1.04), rotation=np.radians(rng.uniform(-3, 3))
-    )
-    matrix = turn.params.copy()
-    matrix[:2, 2] = centre + shift - matrix[:2, :2] @ centre
-    return matrix
-
-
-def moved(image, matrix, shape=None):
-    result = transform.warp(
-        image, np.linalg.inv(matrix), output_shape=shape, order=3, mode="edge", preserve_range=True
-    )
-    return np.rint(result).astype(np.uint8)
-
-
-def mean_error(found, expected, shape):
-    y, x = np.mgrid[0.1:0.9:5j, 0.1:0.9:5j].reshape(2, -1) * np.array(shape[:2])[:, None]
-    return np.hypot(*((found - expected) @ [x, y, x**0])[:2]).mean()
 
 
 def as_thermal(image):

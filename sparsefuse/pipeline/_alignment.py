@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sparsefuse._errors import OptionError
 from sparsefuse._progress import track
-from sparsefuse._regions import Region, mosaic
+from sparsefuse._regions import Region, mosaic, whole
 from sparsefuse._threads import map_blocks, spans
 from sparsefuse.io._transform_files import Transform
 from sparsefuse.methods._base import Plane
@@ -20,16 +20,17 @@ from sparsefuse.pipeline._layers import layer_of
 from sparsefuse.pipeline._planes import Planes, ends
 from sparsefuse.pipeline._runner import Images, Runner
 from sparsefuse.pipeline._setup import Setup
+from sparsefuse.transforms._false_colour import scale_positions
 from sparsefuse.transforms._filters import box_mean
-from sparsefuse.transforms._registration import find_similarity, glimpse_spans, may_be_misaligned
+from sparsefuse.transforms._registration import glimpse_spans, match_edges, may_be_misaligned
+from sparsefuse.transforms._similarity import Match
+from sparsefuse.transforms._tones import is_blurred, match_tones
 from sparsefuse.transforms._warp import displacement, warp
 
 _logger = logging.getLogger("sparsefuse")
 
-# On 52 real cross-modal pairs under known warps, every match within these bounds was right.
-_MIN_PROMINENCE = 7
-_MAX_DISAGREEMENT = 2
 _MAX_DEGREES = 12
+_CONCLUSIVE = 1.5  # PET's edges can just pass, yet lie further out than its tones.
 
 # In pixels, at the corners. Benchmark pairs that look aligned are out by up to 3.4.
 _VISIBLE = 3.5
@@ -37,6 +38,7 @@ _GHOSTLY = 0.8  # Aligned frames of different focus reach 0.72.
 _NEGLIGIBLE = {True: 0.5, False: 1.0}  # By whether the sources share a sensor
 
 _PIXELS_AT_ONCE = 2**27
+_MAX_FALSE_COLOUR_PIXELS = 2**22
 
 
 def find_matrices(
@@ -50,12 +52,9 @@ def find_matrices(
         fixed = index + int(np.sign(reference - index)) if same_sensor else reference
         if min(*planes.shapes[fixed], *planes.shapes[index]) < 48:
             raise ValueError("images under 48 pixels a side are too small to align")
-        found = find_similarity(
-            planes[fixed], planes[index], same_sensor=same_sensor, n_threads=n_threads // n_workers
-        )
+        found = find_similarity(planes, fixed, index, same_sensor, n_threads // n_workers)
         degrees = abs(np.degrees(np.arctan2(found.matrix[1, 0], found.matrix[0, 0])))
-        is_sure = found.prominence >= _MIN_PROMINENCE and found.disagreement <= _MAX_DISAGREEMENT
-        if not is_sure or degrees > _MAX_DEGREES:
+        if found.confidence < 1 or degrees > _MAX_DEGREES:
             raise ValueError(
                 f"found no reliable alignment of {names[index]} with {names[fixed]}; give control "
                 "points to `sparsefuse register`, or use --no-align to fuse them as they are"
@@ -71,6 +70,27 @@ def find_matrices(
         if is_alike and displacement(matrix, shape) < _NEGLIGIBLE[same_sensor]:
             matrix[:] = np.eye(3)
     return matrices
+
+
+def find_similarity(
+    planes: Planes, fixed: int, moving: int, same_sensor: bool, n_threads: int
+) -> Match:
+    """Match by edges, or by tones where a source is too blurred to have any."""
+    found = match_edges(planes[fixed], planes[moving], same_sensor=same_sensor, n_threads=n_threads)
+    if same_sensor or found.confidence >= _CONCLUSIVE:
+        return found
+    values = _values(planes, fixed), _values(planes, moving)
+    # Between sharp images, tones would let one patient's skull pass for another's.
+    return match_tones(*values, n_threads) if any(map(is_blurred, values)) else found
+
+
+def _values(planes: Planes, index: int) -> Plane:
+    """Return what a source in false colour measured, or else its luma."""
+    image, positions = planes.images[index], None
+    if len(image.shape) == 3 and math.prod(image.shape[:2]) <= _MAX_FALSE_COLOUR_PIXELS:
+        pixels = layer_of(image[whole(image.shape)]).pixels
+        positions = scale_positions(pixels) if pixels.ndim == 3 else None
+    return planes[index] if positions is None else positions
 
 
 def looks_misaligned(runner: Runner, setup: Setup, shapes: Sequence[tuple[int, ...]]) -> Any:

@@ -5,51 +5,53 @@ tiles is correlated over small shifts, and SciPy finds the similarity along whic
 add up highest. No tile votes alone, so tiles that show different things do no harm.
 """
 
-import itertools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse.transforms._filters import box_mean, correlate, gaussian_taps
-from sparsefuse.transforms._pyramid import even_sided, reduce
+from sparsefuse.transforms._similarity import (
+    Image,
+    Mask,
+    Match,
+    Matrix,
+    Pyramid,
+    Scorer,
+    climb,
+    scale_of,
+    scaling,
+    search,
+    similarity,
+)
 from sparsefuse.transforms._warp import warp
-
-Image = NDArray[np.float32]
-Matrix = NDArray[np.float64]
 
 _THUMBNAIL = 96
 _TILE, _REACH, _MAX_TILES = 32, 8, 16
 _GLIMPSE_TILES = 6
 _RIM = 4  # What `_directions` loses on each side.
 
-
-class Match(NamedTuple):
-    matrix: Matrix
-    """From the fixed image's (x, y, 1) to the moving one's."""
-    prominence: float
-    """How far the match stands above nearby shifts, in their standard deviations."""
-    disagreement: float
-    """Between the matrices of two halves of the tiles, in pixels of the coarser image."""
+# benchmarks/alignment.py counts the wrong matches that these let through.
+_MIN_PROMINENCE = 7
+# Between two halves of the tiles, in pixels of the coarser image. Two sensors add parallax.
+_MAX_DISAGREEMENT = {True: 2, False: 3}
 
 
-def find_similarity(fixed: Image, moving: Image, *, same_sensor: bool, n_threads: int = 1) -> Match:
-    matrix = _search(fixed, moving, same_sensor, n_threads)
+def match_edges(fixed: Image, moving: Image, *, same_sensor: bool, n_threads: int = 1) -> Match:
+    pyramids = Pyramid(fixed, n_threads), Pyramid(moving, n_threads)
+    side = 2 * _THUMBNAIL if fixed.shape != moving.shape else _THUMBNAIL if same_sensor else 160
+    side = min(side, max(fixed.shape))
+    matrix = search(*pyramids, side, lambda target: _scorer(target, same_sensor))[0]
     # Compare at the coarser image's resolution at best.
-    finest = max(round(-math.log2(_scale(matrix))), 0)
+    finest = max(round(-math.log2(scale_of(matrix))), 0)
     coarsest = max(math.ceil(math.log2(max(fixed.shape) / (3 * _THUMBNAIL))), finest)
-    levels = [fixed]
-    while len(levels) <= coarsest:
-        levels.append(reduce(even_sided(levels[-1]), n_threads))
-    pyramid = _Pyramid(moving, n_threads)
     for level in [coarsest, *range(coarsest, finest - 1, -1), finest]:
-        grow = np.diag([2.0**level, 2.0**level, 1])
-        tiles = _Tiles(levels[level], *pyramid.at(matrix @ grow), same_sensor)
-        step = tiles.best_similarity()
-        matrix = matrix @ grow @ step @ np.linalg.inv(grow)
-    halves = [tiles.best_similarity(tiles.parities == parity) for parity in (0, 1)]
-    return Match(matrix, tiles.prominence(), tiles.spread(*halves))
+        grow = scaling(2.0**level)
+        tiles = _Tiles(pyramids[0].level(level), *pyramids[1].at(matrix @ grow), same_sensor)
+        matrix = matrix @ grow @ tiles.best_similarity() @ np.linalg.inv(grow)
+    is_agreed = tiles.disagreement() <= _MAX_DISAGREEMENT[same_sensor]
+    return Match(matrix, tiles.prominence() / _MIN_PROMINENCE * is_agreed)
 
 
 def glimpse_spans(length: int) -> list[slice]:
@@ -70,18 +72,6 @@ def may_be_misaligned(fixed: Image, moving: Image) -> bool:
     return bool(weights[offsets > 2.5].sum() > 0.45 * weights.sum())
 
 
-def _scale(matrix: Matrix) -> float:
-    return math.sqrt(abs(np.linalg.det(matrix[:2, :2])))
-
-
-def _similarity(factor: complex, centre: complex, target: complex) -> Matrix:
-    """Map z to target + factor * (z - centre)."""
-    shift = target - factor * centre
-    return np.array(
-        [[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag], [0, 0, 1]]
-    )
-
-
 def _directions(image: Image, same_sensor: bool) -> NDArray[np.complex64]:
     """Return gradients, shortened to about unit length. Across sensors an edge may be reversed, so
     angles are doubled."""
@@ -96,55 +86,21 @@ def _directions(image: Image, same_sensor: bool) -> NDArray[np.complex64]:
     return field / np.sqrt(energy) if same_sensor else field * field / energy
 
 
-class _Pyramid:
-    def __init__(self, image: Image, n_threads: int) -> None:
-        self.levels, self.n_threads = [image], n_threads
-
-    def at(self, matrix: Matrix) -> tuple[Image, Matrix]:
-        """Return the level that `matrix` can sample without aliasing, and the matrix into it."""
-        level = max(round(math.log2(_scale(matrix))), 0)
-        while len(self.levels) <= level:
-            self.levels.append(reduce(even_sided(self.levels[-1]), self.n_threads))
-        return self.levels[level], np.diag([2.0**-level, 2.0**-level, 1]) @ matrix
-
-
-def _search(fixed: Image, moving: Image, same_sensor: bool, n_threads: int) -> Matrix:
-    """Try scales and angles, each at every shift by FFT."""
+def _scorer(target: Image, same_sensor: bool) -> Scorer:
     from scipy import fft
 
-    scales = 1.03 ** np.arange(-2, 3)
-    side, angles = _THUMBNAIL if same_sensor else 160, np.radians([-4, -2, 0, 2, 4])
-    if (
-        fixed.shape != moving.shape
-    ):  # The moving image may show from a third of the fixed one, to more.
-        fit = max(np.divide(moving.shape, fixed.shape))
-        scales, side, angles = (
-            fit * 1.04 ** np.arange(-8, 29),
-            2 * _THUMBNAIL,
-            np.radians([-3, 0, 3]),
-        )
-    grow = np.diag([max(max(fixed.shape) / side, 1)] * 2 + [1])
-    shape = tuple(int(each / grow[0, 0]) for each in fixed.shape)
-    target = _directions(warp(*_Pyramid(fixed, n_threads).at(grow), shape)[0], same_sensor)
-    padded = tuple(fft.next_fast_len(int(each * 1.5)) for each in shape)
-    spectrum, pyramid = fft.fft2(target - target.mean(), padded), _Pyramid(moving, n_threads)
-    centres = [complex(each[1] - 1, each[0] - 1) / 2 for each in (shape, moving.shape)]
-    reach = max(shape) * (0.13 if fixed.shape == moving.shape else 0.25)
-    is_far = np.hypot.outer(*(fft.fftfreq(n, 1 / n) for n in padded)) > reach
-    best: tuple[float, Matrix] = (-math.inf, np.eye(3))
-    for scale, angle in itertools.product(scales, angles):
-        matrix = _similarity(scale * grow[0, 0] * np.exp(1j * angle), *centres)
-        view, inside = warp(*pyramid.at(matrix), shape)
+    ours = _directions(target, same_sensor)
+    padded = tuple(fft.next_fast_len(int(each * 1.5)) for each in target.shape)
+    spectrum = fft.fft2(ours - ours.mean(), padded)
+
+    def scores(view: Image, inside: Mask) -> Any:
         inside = box_mean(inside.astype(np.float32), _RIM)[_RIM:-_RIM, _RIM:-_RIM] > 0.99
         field = _directions(view, same_sensor)
         field = (field - field[inside].mean()) * inside if inside.any() else field * 0
-        scores = fft.ifft2(spectrum * fft.fft2(field, padded).conj()).real
-        scores[is_far] = -np.inf
-        peak = np.unravel_index(scores.argmax(), padded)
-        if (score := scores[peak] / (np.linalg.norm(field) or 1)) > best[0]:
-            down, across = ((at + n // 2) % n - n // 2 for at, n in zip(peak, padded, strict=True))
-            best = score, matrix @ _similarity(1, complex(across, down), 0) @ np.linalg.inv(grow)
-    return best[1]
+        products = fft.ifft2(spectrum * fft.fft2(field, padded).conj()).real
+        return products / (np.linalg.norm(field) or 1)
+
+    return scores
 
 
 class _Tiles:
@@ -193,7 +149,7 @@ class _Tiles:
                 ]
             else:
                 cuts = [
-                    warp(image, into @ _similarity(1, 0, complex(x, y)), (size, size))
+                    warp(image, into @ similarity(1, 0, complex(x, y)), (size, size))
                     for y, x in zip(tops, lefts, strict=True)
                 ]
                 views, inside = (np.array(each) for each in zip(*cuts, strict=True))
@@ -213,7 +169,7 @@ class _Tiles:
         self.surfaces = np.fft.ifft2(spectra).real[:, : 2 * _REACH + 1, : 2 * _REACH + 1]
 
     def best_similarity(self, chosen: Any = slice(None)) -> Matrix:
-        from scipy import ndimage, optimize
+        from scipy import ndimage
 
         surfaces, centres = self.surfaces[chosen].astype(float), self.centres[chosen]
         for axis in 1, 2:
@@ -222,22 +178,21 @@ class _Tiles:
         radius = np.abs(self.centres - middle).max() or 1.0
         sheet, offsets = np.vstack(surfaces), np.arange(len(centres)) * (2 * _REACH + 1)
 
-        def loss(motion: NDArray[np.float64]) -> float:
-            shifts = complex(*motion[:2]) + complex(*motion[2:]) * (centres - middle) / radius
+        def score(m: Matrix) -> float:
+            shifts = complex(m[0, 0] - 1, m[1, 0]) * centres + complex(m[0, 2], m[1, 2])
             y, x = np.clip([shifts.imag, shifts.real], 2 - _REACH, _REACH - 2) + _REACH
-            return -ndimage.map_coordinates(sheet, [y + offsets, x], prefilter=False).sum()
+            return ndimage.map_coordinates(sheet, [y + offsets, x], prefilter=False).sum()
 
-        simplex = np.vstack([np.zeros(4), np.eye(4)])
-        options = {"initial_simplex": simplex, "xatol": 0.01, "fatol": np.inf}
-        motion = optimize.minimize(loss, simplex[0], method="Nelder-Mead", options=options).x
-        return _similarity(1 + complex(*motion[2:]) / radius, middle, middle + complex(*motion[:2]))
+        return climb(score, middle, radius, 0.01)
 
     def prominence(self) -> float:
+        """Return how far the match stands above nearby shifts, in their standard deviations."""
         total = self.surfaces.sum(axis=0)
         distances = np.hypot(*(np.indices(total.shape) - _REACH))
         noise = np.sqrt(np.sum(self.surfaces[:, distances > 5].var(axis=1))) or 1
         return float((total[distances <= 1].max() - total[distances > 5].mean()) / noise)
 
-    def spread(self, first: Matrix, second: Matrix) -> float:
+    def disagreement(self) -> float:
+        first, second = (self.best_similarity(self.parities == parity) for parity in (0, 1))
         points = np.array([self.centres.real, self.centres.imag, np.ones(len(self.centres))])
         return float(np.hypot(*((first - second) @ points)[:2]).mean())
