@@ -30,6 +30,7 @@ from sparsefuse.transforms._warp import warp
 _THUMBNAIL = 96
 _TILE, _REACH, _MAX_TILES = 32, 8, 16
 _GLIMPSE_TILES = 6
+_BORDER = 0.02  # Of the side. A frame's dark edge stays put while the scene moves.
 _RIM = 4  # What `_directions` loses on each side.
 
 # benchmarks/alignment.py counts the wrong matches that these let through.
@@ -49,7 +50,8 @@ def match_edges(fixed: Image, moving: Image, *, same_sensor: bool, n_threads: in
     for level in [coarsest, *range(coarsest, finest - 1, -1), finest]:
         grow = scaling(2.0**level)
         tiles = _Tiles(pyramids[0].level(level), *pyramids[1].at(matrix @ grow), same_sensor)
-        matrix = matrix @ grow @ tiles.best_similarity() @ np.linalg.inv(grow)
+        step = tiles.best_similarity(survey=level < coarsest and not same_sensor)
+        matrix = matrix @ grow @ step @ np.linalg.inv(grow)
     is_agreed = tiles.disagreement() <= _MAX_DISAGREEMENT[same_sensor]
     return Match(matrix, tiles.prominence() / _MIN_PROMINENCE * is_agreed)
 
@@ -103,6 +105,18 @@ def _scorer(target: Image, same_sensor: bool) -> Scorer:
     return scores
 
 
+def _best_motion(surfaces: NDArray[Any], places: NDArray[Any]) -> NDArray[np.float64]:
+    """Try a grid of motions for `climb`, which alone may settle a stripe off in a striped scene."""
+    steps, far = np.arange(-4, 5), np.arange(1 - _REACH, _REACH)
+    turns = np.add.outer(far, 1j * far).ravel()
+    moves = turns[:, np.newaxis] * places
+    y, x = (np.rint(each).astype(int) + _REACH - steps[-1] for each in (moves.imag, moves.real))
+    windows = np.lib.stride_tricks.sliding_window_view(surfaces, (len(steps),) * 2, (1, 2))
+    totals = windows[np.arange(len(places)), y.clip(0, _REACH), x.clip(0, _REACH)].sum(axis=1)
+    turn, down, across = np.unravel_index(totals.argmax(), totals.shape)
+    return np.array([steps[across], steps[down], turns[turn].real, turns[turn].imag])
+
+
 class _Tiles:
     """How well each tile of the fixed image matches the warped moving one, at each small shift."""
 
@@ -115,6 +129,7 @@ class _Tiles:
         n_tiles: int = _MAX_TILES,
     ) -> None:
         size, margin = _TILE + 2 * (_REACH + _RIM), _REACH + _RIM
+        border = 0 if matrix is None else round(_BORDER * min(fixed.shape))
         # Tile only what the moving image covers.
         lows, highs = np.zeros(2), np.array(fixed.shape, float)
         if matrix is not None:
@@ -140,9 +155,11 @@ class _Tiles:
         def fields(image: Image, into: Matrix | None) -> NDArray[np.complex64]:
             if into is None:
                 rows, columns = (each[:, None] + np.arange(size) for each in (tops, lefts))
-                inside = ((rows >= 0) & (rows < len(image)))[:, :, None] & (
-                    (columns >= 0) & (columns < image.shape[1])
-                )[:, None]
+                down, across = (
+                    (at >= border) & (at < length - border)
+                    for at, length in zip((rows, columns), image.shape, strict=True)
+                )
+                inside = down[:, :, None] & across[:, None]
                 views = image[
                     rows.clip(0, len(image) - 1)[:, :, None],
                     columns.clip(0, image.shape[1] - 1)[:, None],
@@ -168,7 +185,7 @@ class _Tiles:
         spectra = np.fft.fft2(surroundings) * np.fft.fft2(tiles, surroundings.shape[1:]).conj()
         self.surfaces = np.fft.ifft2(spectra).real[:, : 2 * _REACH + 1, : 2 * _REACH + 1]
 
-    def best_similarity(self, chosen: Any = slice(None)) -> Matrix:
+    def best_similarity(self, chosen: Any = slice(None), *, survey: bool = False) -> Matrix:
         from scipy import ndimage
 
         surfaces, centres = self.surfaces[chosen].astype(float), self.centres[chosen]
@@ -183,7 +200,8 @@ class _Tiles:
             y, x = np.clip([shifts.imag, shifts.real], 2 - _REACH, _REACH - 2) + _REACH
             return ndimage.map_coordinates(sheet, [y + offsets, x], prefilter=False).sum()
 
-        return climb(score, middle, radius, 0.01)
+        start = _best_motion(self.surfaces[chosen], (centres - middle) / radius) if survey else np.zeros(4)
+        return climb(score, middle, radius, 0.01, start)
 
     def prominence(self) -> float:
         """Return how far the match stands above nearby shifts, in their standard deviations."""

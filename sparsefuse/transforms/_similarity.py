@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from sparsefuse.transforms._pyramid import even_sided, reduce
 from sparsefuse.transforms._warp import warp
@@ -94,15 +94,20 @@ def search(
 
 
 def climb(
-    score: Callable[[Matrix], float], middle: complex, radius: float, tolerance: float
+    score: Callable[[Matrix], float],
+    middle: complex,
+    radius: float,
+    tolerance: float,
+    start: ArrayLike = (0, 0, 0, 0),
 ) -> Matrix:
-    """Find the best similarity near the identity, in steps of a pixel at `radius` from `middle`."""
+    """Find the best similarity near `start`: a shift's x and y, then how far scaling and turning
+    move a point at `radius` from `middle`."""
     from scipy import optimize
 
     def matrix(motion: NDArray[np.float64]) -> Matrix:
         return similarity(1 + complex(*motion[2:]) / radius, middle, middle + complex(*motion[:2]))
 
-    simplex = np.vstack([np.zeros(4), np.eye(4)])
+    simplex = np.vstack([np.zeros(4), np.eye(4)]) + start
     options = {"initial_simplex": simplex, "xatol": tolerance, "fatol": np.inf}
     best = optimize.minimize(
         lambda motion: -score(matrix(motion)), simplex[0], method="Nelder-Mead", options=options
