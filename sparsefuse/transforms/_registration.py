@@ -33,8 +33,8 @@ _GLIMPSE_TILES = 6
 _BORDER = 0.02  # Of the side. A frame's dark edge stays put while the scene moves.
 _RIM = 4  # What `_directions` loses on each side.
 
-# benchmarks/alignment.py counts the wrong matches that these let through.
-_MIN_PROMINENCE = 7
+# By whether the images share a sensor. One patient's CT reaches 7.1 against another's MRI.
+_MIN_PROMINENCE = {True: 7, False: 7.5}
 # Between two halves of the tiles, in pixels of the coarser image. Two sensors add parallax.
 _MAX_DISAGREEMENT = {True: 2, False: 3}
 
@@ -53,7 +53,7 @@ def match_edges(fixed: Image, moving: Image, *, same_sensor: bool, n_threads: in
         step = tiles.best_similarity(survey=level < coarsest and not same_sensor)
         matrix = matrix @ grow @ step @ np.linalg.inv(grow)
     is_agreed = tiles.disagreement() <= _MAX_DISAGREEMENT[same_sensor]
-    return Match(matrix, tiles.prominence() / _MIN_PROMINENCE * is_agreed)
+    return Match(matrix, tiles.prominence() / _MIN_PROMINENCE[same_sensor] * is_agreed)
 
 
 def glimpse_spans(length: int) -> list[slice]:
