@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from scipy import ndimage
 from skimage import data, transform
 
 import sparsefuse as sf
+from sparsefuse.transforms._false_colour import scale_positions
 from sparsefuse.transforms._warp import warp
 from tests.images import focus_stack, luma, psnr, read_scene, read_truth
 from tests.warps import mean_error, moved, random_warp
@@ -17,6 +19,13 @@ TRUTH = data.camera()[60:380, 80:480]
 
 def as_thermal(image):
     return (255 - 2 * np.abs(image.astype(int) - 127).clip(0, 127)).astype(np.uint8)
+
+
+def in_false_colour(values):
+    """Black, blue, yellow, red: luma rises, then falls."""
+    colours = np.transpose([(0, 0, 0), (0, 0, 255), (255, 255, 0), (255, 0, 0)])
+    channels = [np.interp(values, np.linspace(0, 255, 4), each) for each in colours]
+    return np.rint(np.dstack(channels)).astype(np.uint8)
 
 
 def test_warp_matches_scikit_images():
@@ -79,9 +88,49 @@ def test_control_points_give_a_transform_of_format_1(cli):
     cli("register", "a.png", "b.png", "-o", "t.json", *points[:2], "--point=50,0,180,20", status=2)
 
 
+def test_a_long_strip_is_aligned():
+    strip = np.hstack([data.camera()[top : top + 50] for top in range(100, 400, 50)])
+    found = sf.register([strip[:, 4:], strip[:, :-4]], task="focus", reference=0).matrices[1]
+    assert mean_error(found, np.eye(3) + 4 * np.eye(3, k=2), strip.shape) < 0.3
+
+
 def test_unrelated_images_are_refused():
     with pytest.raises(ValueError, match="no reliable alignment"):
         sf.fuse([data.grass()[:320, :400], TRUTH], align=True)
+
+
+def test_a_colour_scale_is_undone_and_a_photograph_has_none():
+    values = ndimage.gaussian_filter(TRUTH, 3)
+    rgb = in_false_colour(values)
+    assert abs(np.corrcoef(scale_positions(rgb).ravel(), values.ravel())[0, 1]) > 0.99
+    assert scale_positions(data.astronaut()) is None
+    assert scale_positions(np.dstack([TRUTH] * 3)) is None
+
+
+@pytest.mark.parametrize(
+    ("scene", "other"), [("pet-25059", "pet-41063"), ("spect-15013", "spect-4016")]
+)
+def test_a_scan_without_edges_matches_its_own_mri_and_no_other(shared, scene, other):
+    (scan, mri), (_, wrong) = (read_scene(shared / "data/medical" / x) for x in (scene, other))
+    matrix = random_warp(scan.shape, np.random.default_rng(0))
+    found = sf.register([moved(scan, matrix), mri], task="medical", reference=1).matrices[0]
+    # The atlas's own registration is a few pixels from every method's.
+    assert mean_error(found, matrix, scan.shape) < 4
+    with pytest.raises(ValueError, match="no reliable alignment"):
+        sf.register([scan, wrong], task="medical")
+
+
+def test_one_patients_skull_does_not_pass_for_anothers(shared):
+    (ct, _), (_, mri) = (read_scene(shared / "data/medical" / x) for x in ("ct-33015", "ct-20010"))
+    with pytest.raises(ValueError, match="no reliable alignment"):
+        sf.register([ct, mri], task="medical", reference=1)
+
+
+def test_a_frames_dark_border_does_not_hide_focus_breathing(shared):
+    a, b = read_scene(shared / "data/gray-focus/pepsi")
+    matrix = sf.register([a, b], task="focus", reference=1).matrices[0]
+    # Matching nine patches one by one shows a scale of 1.5 to 2%.
+    assert 1.012 < np.hypot(*matrix[0, :2]) < 1.025
 
 
 def test_known_warps_of_real_focus_pairs_are_recovered(shared):
@@ -112,5 +161,5 @@ def test_real_cross_modal_warps_are_recovered_or_refused(shared):
         except ValueError:
             continue
         errors.append(mean_error(after, matrix @ before, a.shape))
-    assert len(errors) >= 10
+    assert len(errors) >= 0.85 * len(scenes[::3])
     assert max(errors) < 1.5

@@ -200,7 +200,11 @@ class _Tiles:
             y, x = np.clip([shifts.imag, shifts.real], 2 - _REACH, _REACH - 2) + _REACH
             return ndimage.map_coordinates(sheet, [y + offsets, x], prefilter=False).sum()
 
-        start = _best_motion(self.surfaces[chosen], (centres - middle) / radius) if survey else np.zeros(4)
+        start = (
+            _best_motion(self.surfaces[chosen], (centres - middle) / radius)
+            if survey
+            else np.zeros(4)
+        )
         return climb(score, middle, radius, 0.01, start)
 
     def prominence(self) -> float:

@@ -17,6 +17,8 @@ Matrix = NDArray[np.float64]
 Scorer = Callable[[Image, Mask], NDArray[np.floating]]
 """From a view of the moving image, and where it has data, to each shift's score, in FFT order."""
 
+_LEAST_SIDE = 24  # Of a strip's thumbnail, since filters use up its rim
+
 
 class Match(NamedTuple):
     matrix: Matrix
@@ -62,7 +64,7 @@ class Pyramid:
 
     def thumbnail(self, side: int) -> tuple[Image, Matrix]:
         """Return the image with that longer side, and the matrix from there to the original."""
-        grow = scaling(max(self.shape) / side)
+        grow = scaling(min(max(self.shape) / side, min(self.shape) / _LEAST_SIDE))
         return warp(*self.at(grow), tuple(int(each / grow[0, 0]) for each in self.shape))[0], grow
 
 
@@ -85,7 +87,7 @@ def search(
     for scale, angle in itertools.product(scales, np.radians(angles)):
         matrix = similarity(scale * grow[0, 0] * np.exp(1j * angle), *centres)
         scores = scorer(*warp(*moving.at(matrix), target.shape))
-        scores[shift_lengths(scores.shape) * stride > reach * side] = -np.inf
+        scores[shift_lengths(scores.shape) * stride > reach * max(target.shape)] = -np.inf
         peak = np.unravel_index(scores.argmax(), scores.shape)
         y, x = ((at + n // 2) % n - n // 2 for at, n in zip(peak, scores.shape, strict=True))
         shift = similarity(1, stride * complex(x, y), 0)
@@ -107,7 +109,7 @@ def climb(
     def matrix(motion: NDArray[np.float64]) -> Matrix:
         return similarity(1 + complex(*motion[2:]) / radius, middle, middle + complex(*motion[:2]))
 
-    simplex = np.vstack([np.zeros(4), np.eye(4)]) + start
+    simplex = np.vstack([np.zeros(4), np.eye(4)]) + np.asarray(start, float)
     options = {"initial_simplex": simplex, "xatol": tolerance, "fatol": np.inf}
     best = optimize.minimize(
         lambda motion: -score(matrix(motion)), simplex[0], method="Nelder-Mead", options=options
