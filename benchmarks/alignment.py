@@ -81,7 +81,7 @@ if __name__ == "__main__":
         *("Within it of the warp alone", "Median from the warp alone", "Worst"),
     )
     for name in GROUPS:
-        recover(name, list(map(int, sys.argv[1:])) or [101, 102, 103])
+        recover(name, list(map(int, sys.argv[1:])) or [201, 202, 203])
     heading("Sources from two scenes", "Pairs", "Accepted")
     for name in list(GROUPS)[2:]:
         mismatch(name)

@@ -5,6 +5,7 @@ tiles is correlated over small shifts, and SciPy finds the similarity along whic
 add up highest. No tile votes alone, so tiles that show different things do no harm.
 """
 
+import itertools
 import math
 from typing import Any
 
@@ -28,12 +29,15 @@ from sparsefuse.transforms._similarity import (
 from sparsefuse.transforms._warp import warp
 
 _THUMBNAIL = 96
-_TILE, _REACH, _MAX_TILES = 32, 8, 16
+_TILE, _REACH = 32, 8
 _GLIMPSE_TILES = 6
 _BORDER = 0.02  # Of the side. A frame's dark edge stays put while the scene moves.
 _RIM = 4  # What `_directions` loses on each side.
 
-# By whether the images share a sensor. One patient's CT reaches 7.1 against another's MRI.
+# These go by whether the images share a sensor. Two sensors share fewer edges, so look harder.
+_MAX_TILES = {True: 16, False: 24}
+_N_STARTS = {True: 1, False: 3}
+# One patient's CT reaches 7.1 against another's MRI.
 _MIN_PROMINENCE = {True: 7, False: 7.5}
 # Between two halves of the tiles, in pixels of the coarser image. Two sensors add parallax.
 _MAX_DISAGREEMENT = {True: 2, False: 3}
@@ -41,15 +45,24 @@ _MAX_DISAGREEMENT = {True: 2, False: 3}
 
 def match_edges(fixed: Image, moving: Image, *, same_sensor: bool, n_threads: int = 1) -> Match:
     pyramids = Pyramid(fixed, n_threads), Pyramid(moving, n_threads)
-    side = 2 * _THUMBNAIL if fixed.shape != moving.shape else _THUMBNAIL if same_sensor else 160
+    side = _THUMBNAIL if same_sensor and fixed.shape == moving.shape else 2 * _THUMBNAIL
     side = min(side, max(fixed.shape))
-    matrix = search(*pyramids, side, lambda target: _scorer(target, same_sensor))[0]
+    starts = search(*pyramids, side, lambda target: _scorer(target, same_sensor))
+    for start in itertools.islice(starts, _N_STARTS[same_sensor]):
+        if (found := _refined(*pyramids, start, same_sensor)).confidence >= 1:
+            break
+    return found
+
+
+def _refined(fixed: Pyramid, moving: Pyramid, matrix: Matrix, same_sensor: bool) -> Match:
     # Compare at the coarser image's resolution at best.
     finest = max(round(-math.log2(scale_of(matrix))), 0)
     coarsest = max(math.ceil(math.log2(max(fixed.shape) / (3 * _THUMBNAIL))), finest)
     for level in [coarsest, *range(coarsest, finest - 1, -1), finest]:
         grow = scaling(2.0**level)
-        tiles = _Tiles(pyramids[0].level(level), *pyramids[1].at(matrix @ grow), same_sensor)
+        tiles = _Tiles(
+            fixed.level(level), *moving.at(matrix @ grow), same_sensor, _MAX_TILES[same_sensor]
+        )
         step = tiles.best_similarity(survey=level < coarsest and not same_sensor)
         matrix = matrix @ grow @ step @ np.linalg.inv(grow)
     is_agreed = tiles.disagreement() <= _MAX_DISAGREEMENT[same_sensor]
@@ -126,7 +139,7 @@ class _Tiles:
         moving: Image,
         matrix: Matrix | None,
         same_sensor: bool,
-        n_tiles: int = _MAX_TILES,
+        n_tiles: int,
     ) -> None:
         size, margin = _TILE + 2 * (_REACH + _RIM), _REACH + _RIM
         border = 0 if matrix is None else round(_BORDER * min(fixed.shape))

@@ -2,14 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsefuse.transforms._pyramid import even_sided, reduce
-from sparsefuse.transforms._warp import warp
+from sparsefuse.transforms._warp import displacement, warp
 
 Image = NDArray[np.float32]
 Mask = NDArray[np.bool_]
@@ -17,6 +17,7 @@ Matrix = NDArray[np.float64]
 Scorer = Callable[[Image, Mask], NDArray[np.floating]]
 """From a view of the moving image, and where it has data, to each shift's score, in FFT order."""
 
+_APART = 5 / 256  # Of the longer side, at a corner
 _LEAST_SIDE = 24  # Of a strip's thumbnail, since filters use up its rim
 
 
@@ -74,8 +75,8 @@ def search(
     side: int,
     scorer_for: Callable[[Image], Scorer],
     stride: int = 1,
-) -> list[Matrix]:
-    """Return each scale and angle at its best shift, best first. Shifts are `stride` apart."""
+) -> Iterator[Matrix]:
+    """Yield starts that lie apart, best first. The scorer's shifts are `stride` pixels each."""
     scales, angles, reach = 1.03 ** np.arange(-2, 3), [-4, -2, 0, 2, 4], 0.13
     if fixed.shape != moving.shape:  # The moving image shows from a third of the fixed, to more.
         fit = max(np.divide(moving.shape, fixed.shape))
@@ -92,7 +93,16 @@ def search(
         y, x = ((at + n // 2) % n - n // 2 for at, n in zip(peak, scores.shape, strict=True))
         shift = similarity(1, stride * complex(x, y), 0)
         found.append((scores[peak], matrix @ shift @ np.linalg.inv(grow)))
-    return [matrix for _, matrix in sorted(found, key=lambda each: -each[0])]
+    starts: list[Matrix] = []
+    for _, matrix in sorted(found, key=lambda each: -each[0]):
+        if all(is_apart(matrix, each, fixed.shape) for each in starts):
+            starts.append(matrix)
+            yield matrix
+
+
+def is_apart(first: Matrix, second: Matrix, shape: tuple[int, ...]) -> bool:
+    """Are these two matches of a fixed image of `shape`, rather than one found twice?"""
+    return displacement(np.linalg.inv(first) @ second, shape) > _APART * max(shape)
 
 
 def climb(

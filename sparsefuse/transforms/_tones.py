@@ -6,6 +6,7 @@ bright in one and dark in the other. Mutual information allows that too, but the
 rules it, and that fits any other head as well.
 """
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,12 @@ from sparsefuse.transforms._similarity import (
     Pyramid,
     Scorer,
     climb,
+    is_apart,
     scaling,
     search,
     shift_lengths,
 )
-from sparsefuse.transforms._warp import displacement, warp
+from sparsefuse.transforms._warp import warp
 
 _N_LAYERS = 6
 _STRIDE = 2  # Layers are blurred, so they are kept at half size.
@@ -31,7 +33,6 @@ _SIDE = 256
 _BLUR, _SURROUND = 2.0, 1.5  # Bound the detail: in pixels of the thumbnail, and of its layers
 _EVENNESS = 0.5
 _N_STARTS = 5
-_APART = 5  # At the thumbnail's corners
 _RIVALS = 4, 14  # The lengths of the shifts that a match must stand above
 _MIN_PROMINENCE = 6.5  # One patient's SPECT reaches 6 against another's MRI.
 _MIN_LEAD = 1.04
@@ -71,18 +72,11 @@ def match_tones(fixed: Image, moving: Image, n_threads: int = 1) -> Match:
         matrix = matrix @ to_layers @ step @ np.linalg.inv(to_layers)
         return _prominence(scorer(*view(matrix))), matrix
 
-    def is_apart(first: Matrix, second: Matrix) -> bool:
-        between = np.linalg.inv(first @ grow) @ second @ grow
-        return displacement(between, target.shape) > _APART
-
     # A round head fits at several sizes and angles, so climb from several, and want a clear winner.
-    starts: list[Matrix] = []
-    for start in search(whole, pyramid, _SIDE, lambda _: scorer, _STRIDE):
-        if len(starts) < _N_STARTS and all(is_apart(start, each) for each in starts):
-            starts.append(start)
-    peaks = sorted(map(refined, starts), key=lambda each: -each[0])
+    starts = search(whole, pyramid, _SIDE, lambda _: scorer, _STRIDE)
+    peaks = sorted(map(refined, itertools.islice(starts, _N_STARTS)), key=lambda each: -each[0])
     prominence, matrix = refined(peaks[0][1])
-    rival = max((height for height, other in peaks if is_apart(matrix, other)), default=0)
+    rival = max((top for top, other in peaks if is_apart(matrix, other, fixed.shape)), default=0)
     return Match(matrix, prominence / _MIN_PROMINENCE * (prominence >= _MIN_LEAD * rival))
 
 
