@@ -7,49 +7,66 @@ add up highest. No tile votes alone, so tiles that show different things do no h
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse.transforms._filters import box_mean, correlate, gaussian_taps
-from sparsefuse.transforms._pyramid import even_sided, reduce
+from sparsefuse.transforms._similarity import (
+    Image,
+    Mask,
+    Match,
+    Matrix,
+    Pyramid,
+    Scorer,
+    climb,
+    scale_of,
+    scaling,
+    search,
+    similarity,
+)
 from sparsefuse.transforms._warp import warp
 
-Image = NDArray[np.float32]
-Matrix = NDArray[np.float64]
-
 _THUMBNAIL = 96
-_TILE, _REACH, _MAX_TILES = 32, 8, 16
+_TILE, _REACH = 32, 8
 _GLIMPSE_TILES = 6
+_BORDER = 0.02  # Of the side. A frame's dark edge stays put while the scene moves.
 _RIM = 4  # What `_directions` loses on each side.
 
+# These go by whether the images share a sensor. Two sensors share fewer edges, so look harder.
+_MAX_TILES = {True: 16, False: 24}
+_N_STARTS = {True: 1, False: 3}
+# One patient's CT reaches 7.1 against another's MRI.
+_MIN_PROMINENCE = {True: 7, False: 7.5}
+# Between two halves of the tiles, in pixels of the coarser image. Two sensors add parallax.
+_MAX_DISAGREEMENT = {True: 2, False: 3}
 
-class Match(NamedTuple):
-    matrix: Matrix
-    """From the fixed image's (x, y, 1) to the moving one's."""
-    prominence: float
-    """How far the match stands above nearby shifts, in their standard deviations."""
-    disagreement: float
-    """Between the matrices of two halves of the tiles, in pixels of the coarser image."""
+
+def match_edges(fixed: Image, moving: Image, *, same_sensor: bool, n_threads: int = 1) -> Match:
+    pyramids = Pyramid(fixed, n_threads), Pyramid(moving, n_threads)
+    side = _THUMBNAIL if same_sensor and fixed.shape == moving.shape else 2 * _THUMBNAIL
+    side = min(side, max(fixed.shape))
+    starts = search(*pyramids, side, lambda target: _scorer(target, same_sensor))
+    for start in itertools.islice(starts, _N_STARTS[same_sensor]):
+        if (found := _refined(*pyramids, start, same_sensor)).confidence >= 1:
+            break
+    return found
 
 
-def find_similarity(fixed: Image, moving: Image, *, same_sensor: bool, n_threads: int = 1) -> Match:
-    matrix = _search(fixed, moving, same_sensor, n_threads)
+def _refined(fixed: Pyramid, moving: Pyramid, matrix: Matrix, same_sensor: bool) -> Match:
     # Compare at the coarser image's resolution at best.
-    finest = max(round(-math.log2(_scale(matrix))), 0)
+    finest = max(round(-math.log2(scale_of(matrix))), 0)
     coarsest = max(math.ceil(math.log2(max(fixed.shape) / (3 * _THUMBNAIL))), finest)
-    levels = [fixed]
-    while len(levels) <= coarsest:
-        levels.append(reduce(even_sided(levels[-1]), n_threads))
-    pyramid = _Pyramid(moving, n_threads)
     for level in [coarsest, *range(coarsest, finest - 1, -1), finest]:
-        grow = np.diag([2.0**level, 2.0**level, 1])
-        tiles = _Tiles(levels[level], *pyramid.at(matrix @ grow), same_sensor)
-        step = tiles.best_similarity()
+        grow = scaling(2.0**level)
+        tiles = _Tiles(
+            fixed.level(level), *moving.at(matrix @ grow), same_sensor, _MAX_TILES[same_sensor]
+        )
+        step = tiles.best_similarity(survey=level < coarsest and not same_sensor)
         matrix = matrix @ grow @ step @ np.linalg.inv(grow)
-    halves = [tiles.best_similarity(tiles.parities == parity) for parity in (0, 1)]
-    return Match(matrix, tiles.prominence(), tiles.spread(*halves))
+    is_agreed = tiles.disagreement() <= _MAX_DISAGREEMENT[same_sensor]
+    return Match(matrix, tiles.prominence() / _MIN_PROMINENCE[same_sensor] * is_agreed)
 
 
 def glimpse_spans(length: int) -> list[slice]:
@@ -70,18 +87,6 @@ def may_be_misaligned(fixed: Image, moving: Image) -> bool:
     return bool(weights[offsets > 2.5].sum() > 0.45 * weights.sum())
 
 
-def _scale(matrix: Matrix) -> float:
-    return math.sqrt(abs(np.linalg.det(matrix[:2, :2])))
-
-
-def _similarity(factor: complex, centre: complex, target: complex) -> Matrix:
-    """Map z to target + factor * (z - centre)."""
-    shift = target - factor * centre
-    return np.array(
-        [[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag], [0, 0, 1]]
-    )
-
-
 def _directions(image: Image, same_sensor: bool) -> NDArray[np.complex64]:
     """Return gradients, shortened to about unit length. Across sensors an edge may be reversed, so
     angles are doubled."""
@@ -96,55 +101,33 @@ def _directions(image: Image, same_sensor: bool) -> NDArray[np.complex64]:
     return field / np.sqrt(energy) if same_sensor else field * field / energy
 
 
-class _Pyramid:
-    def __init__(self, image: Image, n_threads: int) -> None:
-        self.levels, self.n_threads = [image], n_threads
-
-    def at(self, matrix: Matrix) -> tuple[Image, Matrix]:
-        """Return the level that `matrix` can sample without aliasing, and the matrix into it."""
-        level = max(round(math.log2(_scale(matrix))), 0)
-        while len(self.levels) <= level:
-            self.levels.append(reduce(even_sided(self.levels[-1]), self.n_threads))
-        return self.levels[level], np.diag([2.0**-level, 2.0**-level, 1]) @ matrix
-
-
-def _search(fixed: Image, moving: Image, same_sensor: bool, n_threads: int) -> Matrix:
-    """Try scales and angles, each at every shift by FFT."""
+def _scorer(target: Image, same_sensor: bool) -> Scorer:
     from scipy import fft
 
-    scales = 1.03 ** np.arange(-2, 3)
-    side, angles = _THUMBNAIL if same_sensor else 160, np.radians([-4, -2, 0, 2, 4])
-    if (
-        fixed.shape != moving.shape
-    ):  # The moving image may show from a third of the fixed one, to more.
-        fit = max(np.divide(moving.shape, fixed.shape))
-        scales, side, angles = (
-            fit * 1.04 ** np.arange(-8, 29),
-            2 * _THUMBNAIL,
-            np.radians([-3, 0, 3]),
-        )
-    grow = np.diag([max(max(fixed.shape) / side, 1)] * 2 + [1])
-    shape = tuple(int(each / grow[0, 0]) for each in fixed.shape)
-    target = _directions(warp(*_Pyramid(fixed, n_threads).at(grow), shape)[0], same_sensor)
-    padded = tuple(fft.next_fast_len(int(each * 1.5)) for each in shape)
-    spectrum, pyramid = fft.fft2(target - target.mean(), padded), _Pyramid(moving, n_threads)
-    centres = [complex(each[1] - 1, each[0] - 1) / 2 for each in (shape, moving.shape)]
-    reach = max(shape) * (0.13 if fixed.shape == moving.shape else 0.25)
-    is_far = np.hypot.outer(*(fft.fftfreq(n, 1 / n) for n in padded)) > reach
-    best: tuple[float, Matrix] = (-math.inf, np.eye(3))
-    for scale, angle in itertools.product(scales, angles):
-        matrix = _similarity(scale * grow[0, 0] * np.exp(1j * angle), *centres)
-        view, inside = warp(*pyramid.at(matrix), shape)
+    ours = _directions(target, same_sensor)
+    padded = tuple(fft.next_fast_len(int(each * 1.5)) for each in target.shape)
+    spectrum = fft.fft2(ours - ours.mean(), padded)
+
+    def scores(view: Image, inside: Mask) -> Any:
         inside = box_mean(inside.astype(np.float32), _RIM)[_RIM:-_RIM, _RIM:-_RIM] > 0.99
         field = _directions(view, same_sensor)
         field = (field - field[inside].mean()) * inside if inside.any() else field * 0
-        scores = fft.ifft2(spectrum * fft.fft2(field, padded).conj()).real
-        scores[is_far] = -np.inf
-        peak = np.unravel_index(scores.argmax(), padded)
-        if (score := scores[peak] / (np.linalg.norm(field) or 1)) > best[0]:
-            down, across = ((at + n // 2) % n - n // 2 for at, n in zip(peak, padded, strict=True))
-            best = score, matrix @ _similarity(1, complex(across, down), 0) @ np.linalg.inv(grow)
-    return best[1]
+        products = fft.ifft2(spectrum * fft.fft2(field, padded).conj()).real
+        return products / (np.linalg.norm(field) or 1)
+
+    return scores
+
+
+def _best_motion(surfaces: NDArray[Any], places: NDArray[Any]) -> NDArray[np.float64]:
+    """Try a grid of motions for `climb`, which alone may settle a stripe off in a striped scene."""
+    steps, far = np.arange(-4, 5), np.arange(1 - _REACH, _REACH)
+    turns = np.add.outer(far, 1j * far).ravel()
+    moves = turns[:, np.newaxis] * places
+    y, x = (np.rint(each).astype(int) + _REACH - steps[-1] for each in (moves.imag, moves.real))
+    windows = np.lib.stride_tricks.sliding_window_view(surfaces, (len(steps),) * 2, (1, 2))
+    totals = windows[np.arange(len(places)), y.clip(0, _REACH), x.clip(0, _REACH)].sum(axis=1)
+    turn, down, across = np.unravel_index(totals.argmax(), totals.shape)
+    return np.array([steps[across], steps[down], turns[turn].real, turns[turn].imag])
 
 
 class _Tiles:
@@ -156,9 +139,10 @@ class _Tiles:
         moving: Image,
         matrix: Matrix | None,
         same_sensor: bool,
-        n_tiles: int = _MAX_TILES,
+        n_tiles: int,
     ) -> None:
         size, margin = _TILE + 2 * (_REACH + _RIM), _REACH + _RIM
+        border = 0 if matrix is None else round(_BORDER * min(fixed.shape))
         # Tile only what the moving image covers.
         lows, highs = np.zeros(2), np.array(fixed.shape, float)
         if matrix is not None:
@@ -184,16 +168,18 @@ class _Tiles:
         def fields(image: Image, into: Matrix | None) -> NDArray[np.complex64]:
             if into is None:
                 rows, columns = (each[:, None] + np.arange(size) for each in (tops, lefts))
-                inside = ((rows >= 0) & (rows < len(image)))[:, :, None] & (
-                    (columns >= 0) & (columns < image.shape[1])
-                )[:, None]
+                down, across = (
+                    (at >= border) & (at < length - border)
+                    for at, length in zip((rows, columns), image.shape, strict=True)
+                )
+                inside = down[:, :, None] & across[:, None]
                 views = image[
                     rows.clip(0, len(image) - 1)[:, :, None],
                     columns.clip(0, image.shape[1] - 1)[:, None],
                 ]
             else:
                 cuts = [
-                    warp(image, into @ _similarity(1, 0, complex(x, y)), (size, size))
+                    warp(image, into @ similarity(1, 0, complex(x, y)), (size, size))
                     for y, x in zip(tops, lefts, strict=True)
                 ]
                 views, inside = (np.array(each) for each in zip(*cuts, strict=True))
@@ -212,8 +198,8 @@ class _Tiles:
         spectra = np.fft.fft2(surroundings) * np.fft.fft2(tiles, surroundings.shape[1:]).conj()
         self.surfaces = np.fft.ifft2(spectra).real[:, : 2 * _REACH + 1, : 2 * _REACH + 1]
 
-    def best_similarity(self, chosen: Any = slice(None)) -> Matrix:
-        from scipy import ndimage, optimize
+    def best_similarity(self, chosen: Any = slice(None), *, survey: bool = False) -> Matrix:
+        from scipy import ndimage
 
         surfaces, centres = self.surfaces[chosen].astype(float), self.centres[chosen]
         for axis in 1, 2:
@@ -222,22 +208,26 @@ class _Tiles:
         radius = np.abs(self.centres - middle).max() or 1.0
         sheet, offsets = np.vstack(surfaces), np.arange(len(centres)) * (2 * _REACH + 1)
 
-        def loss(motion: NDArray[np.float64]) -> float:
-            shifts = complex(*motion[:2]) + complex(*motion[2:]) * (centres - middle) / radius
+        def score(m: Matrix) -> float:
+            shifts = complex(m[0, 0] - 1, m[1, 0]) * centres + complex(m[0, 2], m[1, 2])
             y, x = np.clip([shifts.imag, shifts.real], 2 - _REACH, _REACH - 2) + _REACH
-            return -ndimage.map_coordinates(sheet, [y + offsets, x], prefilter=False).sum()
+            return ndimage.map_coordinates(sheet, [y + offsets, x], prefilter=False).sum()
 
-        simplex = np.vstack([np.zeros(4), np.eye(4)])
-        options = {"initial_simplex": simplex, "xatol": 0.01, "fatol": np.inf}
-        motion = optimize.minimize(loss, simplex[0], method="Nelder-Mead", options=options).x
-        return _similarity(1 + complex(*motion[2:]) / radius, middle, middle + complex(*motion[:2]))
+        start = (
+            _best_motion(self.surfaces[chosen], (centres - middle) / radius)
+            if survey
+            else np.zeros(4)
+        )
+        return climb(score, middle, radius, 0.01, start)
 
     def prominence(self) -> float:
+        """Return how far the match stands above nearby shifts, in their standard deviations."""
         total = self.surfaces.sum(axis=0)
         distances = np.hypot(*(np.indices(total.shape) - _REACH))
         noise = np.sqrt(np.sum(self.surfaces[:, distances > 5].var(axis=1))) or 1
         return float((total[distances <= 1].max() - total[distances > 5].mean()) / noise)
 
-    def spread(self, first: Matrix, second: Matrix) -> float:
+    def disagreement(self) -> float:
+        first, second = (self.best_similarity(self.parities == parity) for parity in (0, 1))
         points = np.array([self.centres.real, self.centres.imag, np.ones(len(self.centres))])
         return float(np.hypot(*((first - second) @ points)[:2]).mean())
