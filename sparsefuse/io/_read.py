@@ -107,7 +107,7 @@ def _read_with_pillow(
         file.seek(0)
         # Nearly three times as fast, but it would not notice that a file is cut off.
         if (content := file.read()).endswith(_JPEG_END):
-            return [imagecodecs.jpeg8_decode(content)], image.getexif(), image.info
+            return [imagecodecs.jpeg_decode(content)], image.getexif(), image.info
     if image.format == "PPM" and (deep := _deep_pnm(image, file)) is not None:
         return [deep], Image.Exif(), {}
     frames = itertools.islice(ImageSequence.Iterator(image), n_frames)
