@@ -45,6 +45,35 @@ def test_a_misaligned_stack_is_aligned_by_default_without_seams(caplog):
     assert psnr(sf.fuse(stack, align=False), TRUTH) < 24
 
 
+def drifting_stack():
+    """Each frame has detail in common with its neighbours alone."""
+    rng, frames = np.random.default_rng(0), []
+    texture = ndimage.gaussian_filter(rng.normal(128, 120, (260, 440)), 1.2).clip(0, 255)
+    for index in range(6):
+        is_sharp = np.abs(np.arange(440) - 70 - 60 * index) < 55
+        frames.append(np.uint8(np.where(is_sharp, texture, 128))[3 * index :][:240])
+    return frames, np.uint8(texture)
+
+
+def test_a_stack_whose_numbers_wrapped_is_joined_last_to_first():
+    frames, _ = drifting_stack()
+    order = [3, 4, 5, 0, 1, 2]
+    found = sf.register([frames[at] for at in order], task="focus", reference=3).matrices
+    assert_allclose(found[:, :2] @ [220, 120, 1], [(220, 120 - 3 * at) for at in order], atol=1)
+
+
+@pytest.mark.parametrize("place", [0, 2, 4])
+def test_a_dark_frame_is_named_and_the_rest_are_aligned(place, caplog):
+    stack = [each[4 * at :][:300] for at, each in enumerate(focus_stack(TRUTH, 4))]
+    stack.insert(place, np.zeros_like(stack[0]))
+    inner = np.s_[20:-20, 20:-20]
+    fused = sf.fuse(stack, task="focus", reference=0)
+    assert psnr(fused[inner], TRUTH[:300][inner]) > 30
+    assert f"No alignment fits source {place};" in caplog.text
+    with pytest.raises(ValueError, match=f"no reliable alignment.*source {place}"):
+        sf.fuse(stack, task="focus", reference=0, align=True)
+
+
 def test_aligned_sources_are_never_resampled():
     stack = focus_stack(TRUTH)
     for align in None, True:

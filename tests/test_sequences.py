@@ -87,7 +87,19 @@ def test_a_passing_object_leaves_no_trail():
         frame = RAW.copy()
         frame[60:110, max(right - 30, 0) : right] = 12_000
         fused = stream.fuse([frame, VISIBLE])
-    assert np.abs(fused - sf.fuse([RAW, VISIBLE]).astype(int))[62:108].max() <= 3
+    alone = sf.fuse([RAW, VISIBLE], data_range=(7000, 7255))
+    assert largest_difference(fused[62:108], alone[62:108]) <= 3
+
+
+def test_an_object_that_lingered_leaves_no_outline():
+    settings = {"task": "infrared", "data_range": (7000, 7255)}
+    stream, grey = sf.StreamFuser(**settings), VISIBLE[..., 1]
+    for width in *[90] * 3, *[0] * 6:
+        fused = stream.fuse([with_hot_object(width), grey])
+    fading = fused - sf.fuse([RAW, grey], **settings).astype(float)
+    rows = fading[:, 20:70].mean(axis=1)
+    assert np.abs(rows).max() > 5
+    assert np.abs(rows[3:] - rows[:-3]).max() < np.abs(rows).max() / 3
 
 
 def test_a_given_range_never_moves():

@@ -20,15 +20,17 @@ from sparsefuse.pipeline._layers import layer_of
 from sparsefuse.pipeline._planes import Planes, ends
 from sparsefuse.pipeline._runner import Images, Runner
 from sparsefuse.pipeline._setup import Setup
+from sparsefuse.transforms._chains import Links
 from sparsefuse.transforms._false_colour import scale_positions
 from sparsefuse.transforms._filters import box_mean
 from sparsefuse.transforms._registration import glimpse_spans, match_edges, may_be_misaligned
-from sparsefuse.transforms._similarity import Match
+from sparsefuse.transforms._similarity import Match, Matrix
 from sparsefuse.transforms._tones import is_blurred, match_tones
 from sparsefuse.transforms._warp import displacement, warp
 
 _logger = logging.getLogger("sparsefuse")
 
+_LEAST_SIDE = 48
 _MAX_DEGREES = 12
 _CONCLUSIVE = 1.5  # PET's edges can just pass, yet lie further out than its tones.
 
@@ -44,27 +46,45 @@ _MAX_FALSE_COLOUR_PIXELS = 2**22
 def find_matrices(
     planes: Planes, names: Sequence[str], reference: int, same_sensor: bool, n_threads: int
 ) -> NDArray[np.float64]:
+    if min(min(shape) for shape in planes.shapes) < _LEAST_SIDE:
+        raise ValueError(f"images under {_LEAST_SIDE} pixels a side are too small to align")
+    placed = _linked(planes, reference, same_sensor, n_threads).placed(reference)
+    if lost := [index for index in range(len(planes)) if index not in placed]:
+        nearest = min(lost, key=lambda index: abs(index - reference))
+        raise ValueError(
+            f"found no reliable alignment of {names[nearest]} with {names[reference]}; give "
+            "control points with `sparsefuse register --point`, or fuse without aligning"
+        )
+    return _matrices(placed, planes, reference, same_sensor)
+
+
+def _linked(planes: Planes, reference: int, same_sensor: bool, n_threads: int) -> Links:
     """A stack's frames are matched with their neighbours, whose focus is most like their own."""
-    moving = sorted(set(range(len(planes))) - {reference}, key=lambda index: abs(index - reference))
-    n_workers = min(n_threads, len(moving), _PIXELS_AT_ONCE // math.prod(planes.shapes[reference]))
+    pairs = [
+        (index + int(np.sign(reference - index)) if same_sensor else reference, index)
+        for index in range(len(planes))
+        if index != reference
+    ]
+    n_workers = min(n_threads, len(pairs), _PIXELS_AT_ONCE // math.prod(planes.shapes[reference]))
 
-    def match(index: int) -> tuple[int, NDArray[np.float64]]:
-        fixed = index + int(np.sign(reference - index)) if same_sensor else reference
-        if min(*planes.shapes[fixed], *planes.shapes[index]) < 48:
-            raise ValueError("images under 48 pixels a side are too small to align")
-        found = find_similarity(planes, fixed, index, same_sensor, n_threads // n_workers)
+    def match(fixed: int, moving: int) -> Matrix | None:
+        found = find_similarity(planes, fixed, moving, same_sensor, n_threads // n_workers)
         degrees = abs(np.degrees(np.arctan2(found.matrix[1, 0], found.matrix[0, 0])))
-        if found.confidence < 1 or degrees > _MAX_DEGREES:
-            raise ValueError(
-                f"found no reliable alignment of {names[index]} with {names[fixed]}; give control "
-                "points to `sparsefuse register`, or use --no-align to fuse them as they are"
-            )
-        return fixed, found.matrix
+        return found.matrix if found.confidence >= 1 and degrees <= _MAX_DEGREES else None
 
-    matrices = np.array([np.eye(3)] * len(planes))
-    matches = track(map_blocks(match, moving, n_workers), "Aligning", len(moving))
-    for index, (fixed, matrix) in zip(moving, matches, strict=True):
-        matrices[index] = matrix @ matrices[fixed]
+    matches = map_blocks(lambda pair: match(*pair), pairs, n_workers)
+    links = Links(dict(zip(pairs, track(matches, "Aligning", len(pairs)), strict=True)))
+    if same_sensor:
+        links.bridge(len(planes), match)
+    return links
+
+
+def _matrices(
+    placed: dict[int, Matrix], planes: Planes, reference: int, same_sensor: bool
+) -> NDArray[np.float64]:
+    """A frame that has no place takes the nearest frame's."""
+    nearest = [min(placed, key=lambda at: abs(at - index)) for index in range(len(planes))]
+    matrices = np.array([placed[at] for at in nearest]) @ np.linalg.inv(placed[nearest[reference]])
     for matrix, shape in zip(matrices, planes.shapes, strict=True):
         is_alike = shape == planes.shapes[reference]
         if is_alike and displacement(matrix, shape) < _NEGLIGIBLE[same_sensor]:
@@ -115,27 +135,32 @@ def _pixels(images: Images, index: int, region: Region, n_threads: int) -> NDArr
 def _disagree(setup: Setup, frames: list[int], pieces: list[NDArray[Any]], n_columns: int) -> bool:
     if setup.task != "focus":
         return False
-    first, *others = (
+    planes = (
         luma(mosaic(pieces[span], n_columns), setup.windows[index], 1)
         for index, span in zip(frames, spans(len(pieces), len(pieces) // len(frames)), strict=True)
     )
-    return any(may_be_misaligned(first, other) for other in others)
+    return any(itertools.starmap(may_be_misaligned, itertools.combinations(planes, 2)))
 
 
 def transform_if_needed(
     planes: Planes, names: Sequence[str], reference: int, n_threads: int
 ) -> Transform | None:
     """Align a same-sensor stack only if it would otherwise come out ghosted."""
-    others = set(ends(len(planes))) - {reference}
-    try:
-        found = find_matrices(planes, names, reference, True, n_threads)
-    except ValueError:
+    links = _linked(planes, reference, True, n_threads)
+    placed = max(map(links.placed, [reference, *ends(len(planes))]), key=len)
+    if len(placed) <= len(planes) / 2:
+        others = set(ends(len(planes))) - {reference}
         if any(_mismatch(planes[reference], planes[i], np.eye(3)) > _GHOSTLY for i in others):
             _logger.warning("The frames differ, but no alignment fits; fusing them as they are.")
         return None
+    if lost := [name for index, name in enumerate(names) if index not in placed]:
+        _logger.warning("No alignment fits %s; leave out what does not belong.", ", ".join(lost))
+    found = _matrices(placed, planes, reference, True)
+    anchor = min(placed, key=lambda at: abs(at - reference))
+    others = {sorted(placed)[at] for at in ends(len(placed))} - {anchor}
     furthest = max(displacement(matrix, planes.shapes[0]) for matrix in found)
     before, after = (
-        sum(_mismatch(planes[reference], planes[i], matrices[i]) for i in others)
+        sum(_mismatch(planes[anchor], planes[i], matrices[i]) for i in others)
         for matrices in ([np.eye(3)] * len(planes), found)
     )
     # A match may suit one depth of the scene at the cost of the others.

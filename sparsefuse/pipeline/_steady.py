@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 from sparsefuse.methods._base import Plane
 from sparsefuse.pipeline._range import Window
 from sparsefuse.transforms._filters import box_mean
+from sparsefuse.transforms._pyramid import even_sided, expand, reduce
 
 # As shares of the range, for each frame. Under one 8-bit level, so that rounding leaves one.
 _MAX_DRIFT = 0.25 / 255
 _MAX_UNPROMPTED_CHANGE = 0.6 / 255
+_STILL = 1.2 / 255
 _SLACK = 0.05  # Noise moves the extremes by less.
 _RADIUS = 3
 _MEMORY = 0.8
@@ -48,32 +50,50 @@ class Damper:
 
     def __init__(self) -> None:
         self._last: tuple[Sequence[Plane], Plane] | None = None
-        self._of_means, self._of_pixels = _Allowance(), _Allowance()
+        self._allowed_means: Any = 0
+        self._allowed_pixels: Any = 0
 
     def damped(self, planes: Sequence[Plane], fused: Plane) -> Plane:
         fused = np.clip(fused, 0, 1)
         if self._last is not None:
             last_planes, last_fused = self._last
             changes = [now - last for now, last in zip(planes, last_planes, strict=True)]
-            change = fused - last_fused
             # Noise would excuse much at any one pixel, so local means are held back too.
             means = [box_mean(each, _RADIUS) for each in changes]
-            change -= self._of_means.excess(box_mean(change, _RADIUS), means)
-            change -= self._of_pixels.excess(change, changes)
-            fused = last_fused + change
+            self._allowed_means = _allowance(means, self._allowed_means)
+            self._allowed_pixels = _allowance(changes, self._allowed_pixels)
+            change = fused - last_fused
+            # What is held back goes on across a moving object, whose path would else be outlined.
+            stillness = np.clip(2 - self._allowed_means / _STILL, 0, 1)
+            change += _continued(self._held(change) - change, stillness)
+            fused = last_fused + self._held(change)
         self._last = planes, fused
         return fused
 
+    def _held(self, change: Plane) -> Plane:
+        mean = box_mean(change, _RADIUS)
+        change = change - mean + _within(mean, self._allowed_means)
+        return _within(change, self._allowed_pixels)
 
-class _Allowance:
-    def __init__(self) -> None:
-        self._motion: Any = 0
 
-    def excess(self, change: Plane, causes: Sequence[Plane]) -> Plane:
-        """Return the part of `change` that the sources' recent changes nearby do not explain."""
-        motion = np.asarray(sum(map(np.abs, causes)))
-        self._motion = np.maximum(
-            np.maximum(motion, box_mean(motion, _RADIUS)), _MEMORY * self._motion
-        )
-        allowed = np.maximum(_MAX_GAIN * self._motion, _MAX_UNPROMPTED_CHANGE)
-        return change - np.minimum(np.maximum(change, -allowed), allowed)
+def _allowance(causes: Sequence[Plane], earlier: Plane) -> Plane:
+    """Return the change that the sources' recent changes nearby would explain."""
+    motion = _MAX_GAIN * np.asarray(sum(map(np.abs, causes)))
+    recent = np.maximum(_MEMORY * earlier, _MAX_UNPROMPTED_CHANGE, dtype=np.float32)
+    return np.maximum(np.maximum(motion, box_mean(motion, _RADIUS)), recent)
+
+
+def _within(values: Plane, limits: Plane) -> Plane:
+    return np.minimum(np.maximum(values, -limits), limits)
+
+
+def _continued(values: Plane, weights: Plane) -> Plane:
+    """Fill in from ever wider surroundings where weights are under 1; with none, fill in zero."""
+    height, width = values.shape
+    if min(height, width) <= 2:
+        mean = np.mean(values * weights) / (weights.mean() + 0.05)
+        return mean + weights * (values - mean)
+    totals, shares = (reduce(even_sided(each), 1) for each in (values * weights, weights))
+    wider = _continued(totals / (shares + 1e-6), np.minimum(2 * shares, 1))
+    wider = expand(wider, 1)[:height, :width]
+    return wider + weights * (values - wider)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,7 +13,7 @@ from sparsefuse.transforms._warp import displacement, warp
 
 Image = NDArray[np.float32]
 Mask = NDArray[np.bool_]
-Matrix = NDArray[np.float64]
+Matrix = NDArray[Any]
 Scorer = Callable[[Image, Mask], NDArray[np.floating]]
 """From a view of the moving image, and where it has data, to each shift's score, in FFT order."""
 
