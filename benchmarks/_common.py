@@ -1,12 +1,16 @@
 """Timing, data and tables for the benchmarks."""
 
+import functools
+import importlib
 import os
 import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 import sparsefuse as sf
 from sparsefuse.io._write import write_image
@@ -84,12 +88,22 @@ def centred(patches):
     return patches - patches.mean(axis=1, keepdims=True)
 
 
-def spams_omp(signals, dictionary, n_nonzero_coefs, n_threads, max_error=0.0):
-    import spams
+@functools.cache
+def load_spams():
+    """SPAMS bundles an old OpenBLAS, which runs at half speed on processors that it does not know.
 
+    So it is told what NumPy's found. Call this before limiting threads.
+    """
+    found = [each["architecture"] for each in threadpool_info() if "scipy" in each["filepath"]]
+    chosen = {"OPENBLAS_CORETYPE": os.environ.get("SPAMS_CORETYPE", found[0])} if found else {}
+    with mock.patch.dict(os.environ, chosen):
+        return importlib.import_module("spams")
+
+
+def spams_omp(signals, dictionary, n_nonzero_coefs, n_threads, max_error=0.0):
     # Without all three limits, SPAMS returns empty float32 codes.
     limits = {"L": n_nonzero_coefs, "eps": max_error**2, "lambda1": 0.0}
-    return spams.omp(signals.T, dictionary.T, numThreads=n_threads, **limits)
+    return load_spams().omp(signals.T, dictionary.T, numThreads=n_threads, **limits)
 
 
 def heading(*cells):

@@ -2,13 +2,13 @@
 
 import cv2
 import numpy as np
-import spams  # noqa: F401  (so that its BLAS is limited too)
-from _common import centred, spams_omp
+from _common import centred, load_spams, spams_omp
 from scipy import fft, sparse
 from scipy.sparse.linalg import cg
 
 import sparsefuse as sf
 
+load_spams()
 SQUARE = np.ones((3, 3), np.uint8)
 
 

@@ -3,8 +3,7 @@
 import time
 
 import numpy as np
-import spams
-from _common import best_times, grey, heading, real_patches, row, source_paths
+from _common import best_times, grey, heading, load_spams, real_patches, row, source_paths
 from dictlearn import DictionaryLearning
 from scipy import ndimage
 from sporco import fft as sporco_fft
@@ -13,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import sparsefuse as sf
 
+spams = load_spams()
 SEEN, UNSEEN = real_patches("train/bsd200", 100_000), real_patches("train/bsd100", 50_000)
 
 

@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 import tifffile
 import torch
-from _common import DATA, centred, enlarged, heading, row, run, spams_omp
+from _common import DATA, centred, enlarged, heading, load_spams, row, run, spams_omp
 from _metric_peers import METRIC_PEERS
 from _peers import PEERS, coding_on_sporco, detail_of
 from matplotlib.figure import Figure
@@ -164,9 +164,9 @@ def solver(name, peer_name, ours, peer, command=None):
 
 
 def solvers():
-    import spams
     from autoencoder import train_in_torch
 
+    spams = load_spams()
     atoms, filters = sf.load_dictionary(), sf.load_filters()
 
     def spams_somp(_, patches):

@@ -10,6 +10,7 @@ from _common import (
     enlarged,
     grey,
     heading,
+    load_spams,
     real_patches,
     row,
     run,
@@ -48,8 +49,7 @@ def commands(folder):
 
 
 if __name__ == "__main__":
-    import spams  # noqa: F401  (so that its BLAS is limited too)
-
+    load_spams()
     dictionary = sf.learn_dictionary(real_patches("train/t91", 100_000))
     heading("Atoms", "Threads", "Whole fusion, s", "SPAMS coding alone, s", "Ratio")
     with threadpool_limits(1):

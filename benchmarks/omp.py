@@ -4,7 +4,7 @@ import itertools
 import warnings
 
 import numpy as np
-from _common import best_times, heading, real_patches, row, spams_omp
+from _common import best_times, heading, load_spams, real_patches, row, spams_omp
 from sklearn.linear_model import orthogonal_mp
 from threadpoolctl import threadpool_limits
 
@@ -76,8 +76,7 @@ def grid():
 
 
 if __name__ == "__main__":
-    import spams  # noqa: F401  (so that its BLAS is limited too)
-
+    load_spams()
     warnings.simplefilter("ignore", RuntimeWarning)  # scikit-learn's, on flat patches
     with threadpool_limits(1):
         headline()

@@ -183,8 +183,8 @@ def write_video(path, frames, rate=25, layout=None, codec="ffv1", rotation=0):
     with av.open(path, "w") as output:
         stream = output.add_stream(codec, rate)
         given = "rgb24" if frames[0].ndim == 3 else "gray" + "16le" * (frames[0].itemsize > 1)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = layout or given.replace("rgb24", "bgr0")
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = layout or given.replace("rgb24", "bgr0")
         if rotation:
             stream.set_display_rotation(rotation)
         for frame in frames:

@@ -64,8 +64,9 @@ def video_frames(path: Path, max_pixels: int | None) -> Iterator[tuple[float, ND
     """Yield each frame upright, as grey or RGB of 8 or 16 bits, with its seconds from the first."""
     with reading(path), open(path, "rb") as file, _opened(file) as container:
         stream, start = container.streams.video[0], None
-        require_within(stream.width * stream.height, max_pixels)
-        stream.thread_type = "AUTO"
+        codec = stream.codec_context
+        require_within(codec.width * codec.height, max_pixels)
+        codec.thread_type = "AUTO"
         for index, frame in enumerate(container.decode(stream)):
             time = index / stream.guessed_rate if frame.time is None else frame.time
             start = time if start is None else start
