@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sparsefuse import _simd as simd
-from sparsefuse._jit import kernel
+from sparsefuse._jit import inlined, kernel
 
 WIDTH = 16
 """Rows of floats are padded to a multiple of this."""
 WIDE = 4 * WIDTH
 """Enough floats for a running sum not to wait on its last addition."""
+_TILE_BYTES = 2 * simd.REGISTER_BYTES  # Four such rows of sums keep the multipliers busy.
 
 
 @kernel
@@ -24,20 +25,34 @@ def matmul(left: NDArray[Any], right: NDArray[Any], out: NDArray[Any]) -> None:
 
     `left` may have any strides; the others' rows must each be contiguous.
     """
-    lanes = simd.line_lanes(out)
-    for column in range(0, out.shape[1], lanes):
-        for row in range(0, out.shape[0], 4):
-            sum0 = sum1 = sum2 = sum3 = simd.zeros(out, lanes)
-            for inner in range(right.shape[0]):
-                values = simd.load(right, (inner, column), lanes)
-                sum0 += values * simd.item(left, (row, inner))
-                sum1 += values * simd.item(left, (row + 1, inner))
-                sum2 += values * simd.item(left, (row + 2, inner))
-                sum3 += values * simd.item(left, (row + 3, inner))
-            simd.store(out, (row, column), sum0)
-            simd.store(out, (row + 1, column), sum1)
-            simd.store(out, (row + 2, column), sum2)
-            simd.store(out, (row + 3, column), sum3)
+    _narrow_tiles(left, right, out, _wide_tiles(left, right, out, 0))
+
+
+def _tiler(n_bytes: int) -> Any:
+    @inlined
+    def fill(left: NDArray[Any], right: NDArray[Any], out: NDArray[Any], column: int) -> int:
+        """Fill as many tiles as fit from `column` on; return the first column left over."""
+        lanes = simd.lanes_in(out, n_bytes)
+        while column + lanes <= out.shape[1]:
+            for row in range(0, out.shape[0], 4):
+                sum0 = sum1 = sum2 = sum3 = simd.zeros(out, lanes)
+                for inner in range(right.shape[0]):
+                    values = simd.load(right, (inner, column), lanes)
+                    sum0 += values * simd.item(left, (row, inner))
+                    sum1 += values * simd.item(left, (row + 1, inner))
+                    sum2 += values * simd.item(left, (row + 2, inner))
+                    sum3 += values * simd.item(left, (row + 3, inner))
+                simd.store(out, (row, column), sum0)
+                simd.store(out, (row + 1, column), sum1)
+                simd.store(out, (row + 2, column), sum2)
+                simd.store(out, (row + 3, column), sum3)
+            column += lanes
+        return column
+
+    return fill
+
+
+_wide_tiles, _narrow_tiles = _tiler(_TILE_BYTES), _tiler(simd.CACHE_LINE)
 
 
 def spaced_zeros(n_rows: int, n_columns: int, dtype: DTypeLike) -> NDArray[Any]:

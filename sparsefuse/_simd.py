@@ -23,7 +23,7 @@ if _FEATURES is None:
 REGISTER_BYTES = 64 if "+avx512bw" in _FEATURES else 32
 """For tiling loops. Where registers are narrower, as on Arm, there are twice as many."""
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 _I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 
 
@@ -33,8 +33,8 @@ def padded(length: int, multiple: int) -> int:
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Return zeros that start on a cache line, so that no vector straddles two."""
-    buffer = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % _CACHE_LINE)
+    buffer = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % CACHE_LINE)
 
 
 class Vector(types.Type):
@@ -199,11 +199,25 @@ def zeros(_: Any, like: Any, lanes: Any) -> Any:
     return Vector(getattr(like, "dtype", like), lanes.literal_value)(like, lanes), build
 
 
+def _float_limit(name: str) -> Any:
+    """A cached kernel that used `np.finfo` would import SciPy's BLAS whenever it is loaded."""
+
+    @_intrinsic
+    def limit(_: Any, array: Any) -> Any:
+        value = float(getattr(np.finfo(array.dtype.name), name))
+        return array.dtype(array), lambda context, *_: context.get_constant(array.dtype, value)
+
+    return limit
+
+
+epsilon, smallest_normal = _float_limit("eps"), _float_limit("tiny")
+
+
 @_intrinsic
-def line_lanes(_: Any, array: Any) -> Any:
-    """Return, as a compile-time constant, how many of the array's elements fill a cache line."""
-    lanes = types.IntegerLiteral(8 * _CACHE_LINE // array.dtype.bitwidth)
-    return lanes(array), lambda *_: _I64(lanes.literal_value)
+def lanes_in(_: Any, array: Any, n_bytes: Any) -> Any:
+    """Return, as a compile-time constant, how many of the array's elements fill `n_bytes`."""
+    lanes = types.IntegerLiteral(8 * n_bytes.literal_value // array.dtype.bitwidth)
+    return lanes(array, n_bytes), lambda *_: _I64(lanes.literal_value)
 
 
 def _define_operator(function: Any, emit: Callable[..., Any], result: Any = None) -> None:

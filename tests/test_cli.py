@@ -90,7 +90,7 @@ def test_a_failed_write_leaves_the_earlier_file(sources):
 
 
 def test_a_trained_dictionary_is_saved_drawn_and_used(cli, sources):
-    train = "train", "dictionary", *PAIR, "--atoms", 50, "--patch-size", 6, "-p", "n_steps=30"
+    train = "train", "dictionary", *PAIR, "--atoms", 50, "--patch-size", 6, "-p", "n_steps=230"
     assert "Training: 100%" in cli(*train, "-o", "first.npz").stderr
     cli(*train, "-o", "second.npz")
     dictionary = sf.load_dictionary("first.npz")

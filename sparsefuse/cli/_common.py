@@ -1,6 +1,8 @@
 """What the commands share: errors, notes and options."""
 
+import atexit
 import contextlib
+import gc
 import json
 import logging
 from collections.abc import Callable, Iterable
@@ -31,6 +33,7 @@ class Program(click.Group):
     """Shows the library's notes and progress, and turns its errors into one line each."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        atexit.register(gc.freeze)  # Collecting Numba's modules would be a quarter of a short run.
         notes, logger = _Notes(), logging.getLogger("sparsefuse")
         level = logger.level
         logger.setLevel(logging.INFO)

@@ -78,11 +78,11 @@ def weights(measured: Sequence[Plane] | Plane, n_threads: int) -> Plane:
     def votes(source: int) -> Plane:
         return _lead(energies[source], top, tie) / n_votes
 
-    guide = functools.reduce(np.add, small) / len(small) - 0.5
-    assign(lambda source: guided_filter(guide, box_mean(votes(source), _VOTE_RADIUS), *_REGION))
+    guided = guided_filter(functools.reduce(np.add, small) / len(small) - 0.5, *_REGION)
+    assign(lambda source: guided(box_mean(votes(source), _VOTE_RADIUS)))
     _share_out(shares, 0.01)
     composite, own_energy = functools.reduce(np.add, map(np.multiply, shares, measured))
-    guide = composite - 0.5
+    guided = guided_filter(composite - 0.5, *_EDGE)
     # A hair is outvoted by its surroundings, so a far sharper pixel overrules its region. Near a
     # boundary or border it does not, since the spread of a blurred edge passes for sharpness there.
     lead = top / (own_energy + _FAINT)
@@ -90,7 +90,7 @@ def weights(measured: Sequence[Plane] | Plane, n_threads: int) -> Plane:
     is_interior[:_INTERIOR] = is_interior[-_INTERIOR:] = False
     is_interior[:, :_INTERIOR] = is_interior[:, -_INTERIOR:] = False
     own = _OWN_VOTE + 3 * _ramp(lead, *_OVERRULING_LEADS) * is_interior
-    assign(lambda source: guided_filter(guide, shares[source] + own * votes(source), *_EDGE))
+    assign(lambda source: guided(shares[source] + own * votes(source)))
     _share_out(shares, _SOFTNESS)
 
     # Where no frame is sharper, a patchwork of frames that differ in exposure would blotch.
@@ -142,7 +142,9 @@ def _extremes(planes: Iterator[Plane]) -> tuple[Plane, Plane]:
 
 def _lead(scores: Plane, top: Plane, margin: Plane | float) -> Plane:
     """Return how far each score lies above `top` less `margin`."""
-    return np.maximum(scores - top + margin, 0)
+    leads = scores - top
+    leads += margin
+    return leads.clip(0, np.inf, out=leads)
 
 
 def _share_out(scores: Plane, margin: float) -> None:

@@ -36,7 +36,7 @@ class GuidedFiltering(Method):
             for source, plane in enumerate(planes):
                 chosen = (winners == source) * np.float32(255)
                 # Centring the guide keeps float32 variances well above their rounding.
-                smooth = filters.guided_filter(plane - 0.5, chosen, radius, epsilon, job.n_threads)
+                smooth = filters.guided_filter(plane - 0.5, radius, epsilon, job.n_threads)(chosen)
                 np.clip(np.rint(smooth, out=smooth), 255e-12, 255, out=levels[source])
             levels /= levels.sum(axis=0)
             return levels

@@ -67,7 +67,7 @@ def _fill_gram(atoms: Atoms, n_threads: int | None) -> None:
 @inlined
 def peaks_of(rows: NDArray[Any], row: int) -> Any:
     """Return a positive vector whose largest lane is the row's largest magnitude."""
-    peaks = simd.zeros(rows, WIDTH) + np.finfo(rows.dtype).tiny
+    peaks = simd.zeros(rows, WIDTH) + simd.smallest_normal(rows)
     for start in range(0, rows.shape[1], WIDTH):
         peaks = simd.maximum(peaks, abs(simd.load(rows, (row, start), WIDTH)))
     return peaks

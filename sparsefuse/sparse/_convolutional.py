@@ -19,6 +19,7 @@ from sparsefuse import _simd as simd
 from sparsefuse._jit import inlined, kernel
 from sparsefuse._matmul import WIDTH, matmul, pad_matrix, spaced_zeros
 from sparsefuse._progress import track
+from sparsefuse._simd import CACHE_LINE
 from sparsefuse._threads import map_blocks, spans, thread_count
 
 _RELAXATION = 1.8
@@ -207,7 +208,7 @@ def _shrink(
     squares: NDArray[np.float64],
 ) -> None:
     """`strip` arrives as D'c, and leaves as the new y."""
-    lanes = simd.line_lanes(z)
+    lanes = simd.lanes_in(z, CACHE_LINE)
     xx = yy = uu = gaps = changes = simd.zeros(z, lanes)
     for index in range(len(z)):
         for at in range(0, length, lanes):

@@ -105,7 +105,7 @@ def _start(
         energies += simd.load(work.energies, (source,), LANES)
 
     goals = max_error / units
-    floors = simd.sqrt(energies) * (ROUNDING * np.finfo(signals.dtype).eps)
+    floors = simd.sqrt(energies) * (ROUNDING * simd.epsilon(signals))
     simd.store(work.goals, (), goals * goals)
     simd.store(work.floors, (), floors)
     simd.store(work.noise, (), floors * floors)
@@ -220,7 +220,7 @@ def _extend(active: int, n_chosen: int, work: Workspace) -> int:
         simd.store(work.correlations, (source,), correlations)
         score += abs(correlations)
 
-    is_independent = distance > growth * (DEPENDENCE * np.finfo(work.factor.dtype).eps)
+    is_independent = distance > growth * (DEPENDENCE * simd.epsilon(work.factor))
     useful = active & is_independent & (score > simd.load(work.floors, (), LANES))
     counts = simd.where(useful, n_chosen + 1, simd.load(work.counts, (), LANES))
     simd.store(work.counts, (), counts)
@@ -251,11 +251,7 @@ def _review(n_chosen: int, work: Workspace) -> tuple[int, int]:
         strongest = simd.maximum(strongest, simd.load(work.energies, (source,), LANES))
     overflowed = screen.round_coefs(n_chosen, work)
     bases, goals = simd.load(work.bases, (), LANES), simd.load(work.goals, (), LANES)
-    doubt = (
-        bases
-        * (simd.load(work.traces, (), LANES) + 4)
-        * (ROUNDING * np.finfo(work.coefs.dtype).eps)
-    )
+    doubt = bases * (simd.load(work.traces, (), LANES) + 4) * (ROUNDING * simd.epsilon(work.coefs))
     # Shortlists lengthen with each atom, so an early rebase pays if enough steps remain.
     shrinkage = (5 + n_chosen) / 150 if len(work.support) - n_chosen >= 8 else 1 / 40
     inexact = simd.maximum(goals, bases * (shrinkage * shrinkage)) >= strongest - doubt
@@ -282,7 +278,7 @@ def _rebase(lanes: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
             sizes += moved * moved
             simd.store(work.coefs, at, coefs - moved)
             simd.store(work.banked, at, simd.load(work.banked, at, LANES) + moved)
-    rounding = ROUNDING * np.finfo(work.coefs.dtype).eps
+    rounding = ROUNDING * simd.epsilon(work.coefs)
     noise = sizes * simd.load(work.traces, (), LANES) * (rounding * rounding)
     simd.store(work.noise, (), simd.load(work.noise, (), LANES) + simd.where(lanes, noise, 0))
 

@@ -1,5 +1,6 @@
 """Separable filters, several times faster than `scipy.ndimage`'s and free of the GIL."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sparsefuse import _checks
 from sparsefuse import _simd as simd
 from sparsefuse._jit import inlined, kernel
+from sparsefuse._simd import CACHE_LINE
 from sparsefuse._threads import map_blocks, spans
 
 
@@ -55,20 +57,24 @@ def box_mean(image: NDArray[Any], radius: int, n_threads: int = 1) -> NDArray[An
 
 
 def guided_filter(
-    guide: NDArray[Any], image: NDArray[Any], radius: int, epsilon: float, n_threads: int = 1
-) -> NDArray[Any]:
-    """Smooth `image` up to the edges of `guide` (He, Sun and Tang, 2013)."""
+    guide: NDArray[Any], radius: int, epsilon: float, n_threads: int = 1
+) -> Callable[[NDArray[Any]], NDArray[Any]]:
+    """Return a filter that smooths images up to the edges of `guide` (He, Sun and Tang, 2013)."""
 
     def mean(values: NDArray[Any]) -> NDArray[Any]:
         return box_mean(values, radius, n_threads)
 
-    guide_mean, offset = mean(guide), mean(image)
-    slope, variance = mean(guide * image), mean(guide * guide)
-    _fit_lines(*(each.reshape(-1) for each in (guide_mean, variance, slope, offset)), epsilon)
-    result = mean(slope)
-    result *= guide
-    result += mean(offset)
-    return result
+    moments = mean(guide), mean(guide * guide)
+
+    def smoothed(image: NDArray[Any]) -> NDArray[Any]:
+        slope, offset = mean(guide * image), mean(image)
+        _fit_lines(*(each.reshape(-1) for each in (*moments, slope, offset)), epsilon)
+        result = mean(slope)
+        result *= guide
+        result += mean(offset)
+        return result
+
+    return smoothed
 
 
 def absolute_laplacian(image: NDArray[Any]) -> NDArray[Any]:
@@ -153,7 +159,7 @@ def _box_mean(
 def _correlate(
     image: NDArray[Any], taps: NDArray[Any], spacing: int, step: int, out: NDArray[Any]
 ) -> None:
-    lanes = simd.line_lanes(out)
+    lanes = simd.lanes_in(out, CACHE_LINE)
     n_rows, width = out.shape
     for row in range(n_rows):
         if width < 4 * lanes:

@@ -13,8 +13,15 @@ _4, _6, _64TH, _256TH = (np.float32(each) for each in (4, 6, 1 / 64, 1 / 256))
 
 
 def even_sided(image: NDArray[Any]) -> NDArray[Any]:
-    padding = [(0, side % 2) for side in image.shape]
-    return np.pad(image, padding, "reflect") if any(after for _, after in padding) else image
+    """Mirror in a last row and column as needed. `np.pad` costs more than a small level's work."""
+    height, width = image.shape
+    if height % 2 == width % 2 == 0:
+        return image
+    out = np.empty((height + height % 2, width + width % 2), image.dtype)
+    out[:height, :width] = image
+    out[height:, :width] = image[max(height - 2, 0)]
+    out[:, width:] = out[:, max(width - 2, 0), np.newaxis]
+    return out
 
 
 def reduce(image: NDArray[Any], n_threads: int) -> NDArray[Any]:
