@@ -39,6 +39,28 @@ def test_a_second_run_redoes_only_what_is_missing_damaged_or_stale(batch):
     assert_all_are_right(method="average")
 
 
+def test_a_retouched_result_is_kept(batch):
+    batch()
+    save("out/x.png", retouched := sf.read_image("out/x.png") // 2)
+    assert "Kept out/x.png" in batch().stderr
+    assert_array_equal(sf.read_image("out/x.png"), retouched)
+
+
+def test_a_folder_names_its_side(batch):
+    batch("--range", "ir=0:300")
+    assert_all_are_right(data_range=[300, None])
+    assert "neither a source's path" in batch("--reference", "rgb", status=2).stderr
+
+
+def test_counters_pair_only_if_they_start_and_end_together(cli):
+    save_pairs("ir/IR{}.png", "vi/VIS{}.png", [1, 2, 3, 4])
+    Path("ir/IR3.png").unlink()
+    Path("vi/VIS2.png").unlink()
+    assert cli("batch", "ir", "vi", "-o", "out").stdout.startswith("2 fused")
+    Path("ir/IR4.png").rename("ir/IR5.png")
+    assert "name them alike" in cli("batch", "ir", "vi", "-o", "out", status=1).stderr
+
+
 def test_a_bad_pair_is_reported_and_the_rest_are_fused(batch):
     Path("vi/x.TIF").write_text("damaged")
     result = batch(status=1)
@@ -57,8 +79,10 @@ def test_a_folder_of_stacks(cli):
     frames = focus_stack(photograph(), 3)
     for index, frame in enumerate(frames):
         save(f"stacks/moss/IMG_{index}.png", frame)
-    cli("batch", "stacks", "-o", "out", "--suffix", "tif")
-    assert_array_equal(sf.read_image("out/moss.tif"), sf.fuse(frames))
+    command = "batch", "stacks", "-o", "stacks/out", "--suffix", "tif"
+    cli(*command)
+    assert_array_equal(sf.read_image("stacks/out/moss.tif"), sf.fuse(frames))
+    assert cli(*command).stdout == "0 fused, 1 up to date, 0 failed\n"
 
 
 def save_many(count):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image
 
@@ -146,3 +147,23 @@ def test_first_run_says_that_it_compiles_and_the_second_does_not(tmp_path):
     )
     assert b"Compiling" in first.stderr
     assert b"Compiling" not in second.stderr
+
+
+def test_a_range_covers_every_page_of_its_file(cli):
+    page = np.uint16(photograph()) * 3 + 1000
+    tifffile.imwrite("stack.tif", [page, page], photometric="minisblack")
+    cli("fuse", "stack.tif", "-o", "out.tif", "--range", "stack.tif=0:4095")
+    assert_array_equal(sf.read_image("out.tif"), page)
+
+
+def test_training_twice_into_the_images_folder_gives_the_same_atoms(cli, sources):
+    train = "train", "dictionary", ".", "-o", "atoms.npz", "--atoms", 16, "-p", "n_steps=5"
+    cli(*train)
+    first = sf.load_dictionary("atoms.npz")
+    cli(*train)
+    assert_array_equal(sf.load_dictionary("atoms.npz"), first)
+
+
+def test_the_demo_replaces_no_photograph(cli):
+    Path("near.png").write_text("mine")
+    assert "will not replace near.png" in cli("demo", "-o", ".", status=1).stderr

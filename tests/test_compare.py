@@ -166,3 +166,26 @@ def test_mistakes_are_refused_before_any_work(cli, arguments, status, message):
     Path("site/index.html").write_text("mine")
     assert message in cli("compare", *arguments.split(), status=status).stderr
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("name", ["run.json", "figures/x.png", "fused/average/x.png"])
+def test_other_programs_files_are_left_alone(cli, name):
+    save_pairs("data/ir/{}.png", "data/vi/{}.png", ["x"])
+    (theirs := Path("paper", name)).parent.mkdir(parents=True)
+    theirs.write_text("{}")
+    error = cli("compare", "data", "-m", "average", "-o", "paper", status=1).stderr
+    assert f"will not replace {theirs}" in error
+    assert theirs.read_text() == "{}"
+
+
+def test_a_stack_may_lack_a_frame(cli):
+    for number, frame in zip((0, 1, 3), focus_stack(photograph(), 3), strict=True):
+        save(f"moss/{number:02}.png", frame)
+    (scene,) = sf.compare("moss", "out", ["average"], metrics="en").scenes
+    assert len(scene.pictures) == 3
+
+
+def test_floats_may_share_a_border_of_nan(cli):
+    for side, image in zip("ab", thermal_pair(), strict=True):
+        save(f"x/{side}.tif", np.pad(np.float32(image / 255), 4, constant_values=np.nan))
+    assert not sf.compare("x", "out", ["average"], metrics="en").failures

@@ -114,6 +114,13 @@ def test_blank_frames_settle_nothing():
     assert_array_equal(stream.fuse([RAW, VISIBLE]), sf.fuse([RAW, VISIBLE]))
 
 
+def test_alignment_waits_for_a_frame_that_is_not_blank():
+    grey = scene("infrared", (200, 220))[0]
+    frames, stream = [255 - grey[6:, 8:], grey], sf.StreamFuser(align=True)
+    assert not stream.fuse([0 * each for each in frames]).any()
+    assert_array_equal(stream.fuse(frames), sf.fuse(frames, align=True))
+
+
 def test_one_dictionary_and_one_alignment_serve_all_frames(monkeypatch):
     stream = sf.StreamFuser("itfsae", n_steps=10, stride=4, align=True)
     grey = scene("infrared", (200, 220))[0]
@@ -150,7 +157,7 @@ def streamed(moments, **options):
     return list(map(sf.StreamFuser(**options).fuse, moments))
 
 
-@pytest.mark.parametrize("names", [("{}", "{}"), ("ir_{}", "DSC{:04}")])
+@pytest.mark.parametrize("names", [("{}", "{}"), ("ir_{}", "DSC1{:03}")])
 def test_folders_are_matched_by_name_or_order(cli, names):
     moments = moving(11)
     for index, frames in enumerate(moments):

@@ -111,3 +111,11 @@ def test_every_real_volume_goes_through(cli, shared):
     anatomy, epi = sorted((formats / "nifti").glob("someones_*"))
     cli("fuse", epi, anatomy, "-o", "out.nii.gz")
     assert nibabel.load("out.nii.gz").shape == nibabel.load(anatomy).shape
+
+
+def test_a_volume_outside_its_range_is_refused(cli):
+    voxels = np.random.default_rng(0).uniform(5000, 9000, (9, 9, 3)).astype(np.float32)
+    for name in "pet.nii", "mri.nii":
+        nibabel.Nifti1Image(voxels, np.eye(4)).to_filename(name)
+    command = "fuse", "pet.nii", "mri.nii", "-o", "out.nii", "--range", "pet.nii=0:8"
+    assert "wholly outside its range" in cli(*command, status=2).stderr

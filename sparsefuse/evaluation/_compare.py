@@ -97,7 +97,7 @@ def compare(
     folder = Path(output)
     inputs = [path for scene in scenes for path in scene.sources]
     _require_apart(
-        folder, [*inputs, *(path for files in outside.values() for path in files.values())]
+        folder, [*inputs, *(path for files in outside.values() for path in files.values())], scenes
     )
     folder.mkdir(parents=True, exist_ok=True)
 
@@ -171,7 +171,7 @@ class _Run:
             )
         ]
         if scene.truth:
-            truth = read_image(scene.truth)
+            truth = whole_layer(read_image(scene.truth), "truth").pixels
             pictures.append(
                 ("truth", self._view("truth", scene, truth, scorer.result_window(truth, "truth")))
             )
@@ -215,6 +215,7 @@ class _Run:
         picture: str | None = None,
     ) -> Result:
         scores = scorer.score(image, name, self.comparison.metrics)
+        image = whole_layer(image, name).pixels
         window = scorer.result_window(image, name)
         return Result(
             scores,
@@ -224,7 +225,7 @@ class _Run:
 
     def _view(self, kind: str, scene: Scene, image: NDArray[Any], window: Window) -> str:
         """Save a copy that any browser shows as it was scored."""
-        shown = np.rint(unit_range(whole_layer(image, kind).pixels, window) * 255).astype(np.uint8)
+        shown = np.rint(unit_range(image, window) * 255).astype(np.uint8)
         return self._save(f"views/{kind}/{scene.name}.png", shown)
 
     def _save(self, relative: str, image: NDArray[Any]) -> str:
@@ -257,11 +258,17 @@ def _external(label: str, folder: Path, known: list[Scene], scenes: list[Scene])
     return files
 
 
-def _require_apart(folder: Path, inputs: list[Path]) -> None:
-    if not (folder / "run.json").exists():
-        for name in "index.html", "scores.csv", "summary.md", "summary.tex":
-            if (folder / name).exists():
-                raise OSError(f"will not replace {folder / name}, which is not from a comparison")
+def _require_apart(folder: Path, inputs: list[Path], scenes: list[Scene]) -> None:
+    # A run that was cut short has its views, but no record.
+    record = folder / "run.json"
+    is_recorded = record.is_file() and b'"sparsefuse":' in record.read_bytes()
+    if not (is_recorded or (folder / "views" / "source-1").is_dir()):
+        tables = "index.html", "run.json", "scores.csv", "summary.md", "summary.tex"
+        names = {scene.name for scene in scenes}
+        pictures = *folder.glob("figures/*.png"), *folder.glob("fused/*/*")
+        for path in *map(folder.joinpath, tables), *(x for x in pictures if x.stem in names):
+            if path.exists():
+                raise OSError(f"will not replace {path}, which is not from a comparison")
     for path in inputs:
         if path.resolve().is_relative_to(folder.resolve()):
             raise OSError(f"will not write into {folder}: it holds the input {path}")

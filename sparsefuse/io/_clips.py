@@ -70,14 +70,16 @@ def open_clips(
 
 
 def _matched_files(folders: Sequence[Path]) -> dict[Path, list[Path]]:
-    """Match frames by name, or by order if the folders have no name in common."""
+    """Match frames as `batch` would, or failing that by their order."""
     sides = [files_by_name(folder) for folder in folders]
     for folder, side in zip(folders, sides, strict=True):
         if not side:
             raise ValueError(f"there are no images in {folder}")
-    if sides and set(sides[0]).intersection(*sides):
-        columns = zip(*(scene.sources for scene in pair_files(sides)), strict=True)
+    if sides and (scenes := pair_files(sides)):
+        columns = zip(*(scene.sources for scene in scenes), strict=True)
         return dict(zip(folders, map(list, columns), strict=True))
+    if sides:
+        _logger.info("The folders have no names in common, so their frames are paired in order.")
     return {folder: list(side.values()) for folder, side in zip(folders, sides, strict=True)}
 
 

@@ -1,9 +1,11 @@
 """Finding the scenes of a dataset, and pairing the files of folders."""
 
+import itertools
 import logging
 import re
+import string
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,6 +58,7 @@ def find_scenes(paths: Sequence[Path], first: str | None = None) -> Dataset:
         raise OptionError(f"{root} is one file; give a dataset folder, or all of a scene's images")
     files = files_by_name(root)
     if scene := _scene(root.resolve().name, files):
+        name_unmatched(set(files.values()) - {*scene.sources, scene.truth})
         return Dataset([scene])
 
     folders = sorted((path for path in root.iterdir() if _is_visible(path)), key=natural_order)
@@ -79,9 +82,9 @@ def find_scenes(paths: Sequence[Path], first: str | None = None) -> Dataset:
     return Dataset([scene for scene in scenes.values() if scene])
 
 
-def find_stacks(root: Path) -> list[Scene]:
+def find_stacks(root: Path, is_wanted: Callable[[Path], bool]) -> list[Scene]:
     """Read each folder in `root` as the sources of one scene, whatever their names."""
-    folders = sorted(filter(_is_visible, root.iterdir()), key=natural_order)
+    folders = sorted(filter(is_wanted, filter(_is_visible, root.iterdir())), key=natural_order)
     if len(folders) == 2 and any(_words(folder) & (_FIRST | _SECOND) for folder in folders):
         raise OptionError(f"{root} seems to hold two sides; give those two folders, in order")
     scenes = [
@@ -125,7 +128,7 @@ def _by_number(sides: Sequence[dict[str, Path]]) -> list[dict[str, Path]]:
     """As in IR7 and VIS7. Numbers that only overlap may be two counters that are out of step."""
     numbered = [
         {
-            digits[-1].lstrip("0"): path
+            str(int(digits[-1])): path
             for name, path in side.items()
             if (digits := re.findall(r"\d+", name))
         }
@@ -133,7 +136,9 @@ def _by_number(sides: Sequence[dict[str, Path]]) -> list[dict[str, Path]]:
     ]
     fewest = min(numbered, key=len).keys()
     is_unique = list(map(len, numbered)) == list(map(len, sides))
-    return numbered if is_unique and fewest and all(fewest <= x.keys() for x in numbered) else []
+    ends = {(min(x, key=int), max(x, key=int)) for x in numbered if x}
+    is_in_step = len(ends) == 1 or all(fewest <= x.keys() for x in numbered)
+    return numbered if is_unique and fewest and is_in_step else []
 
 
 def _by_turns(sides: Sequence[dict[str, Path]]) -> list[dict[str, Path]]:
@@ -154,11 +159,11 @@ def name_unmatched(paths: Iterable[Path]) -> None:
 
 
 def _scene(name: str, files: dict[str, Path]) -> Scene | None:
-    """Read `a`, `b`, ... or `00`, `01`, ..., and `truth`."""
-    for stems in "abcdefghijklmnopqrstuvwxyz", [f"{index:02}" for index in range(len(files))]:
-        count = next((index for index, stem in enumerate(stems) if stem not in files), len(stems))
-        if count >= 2:
-            return Scene(name, [files[stem] for stem in stems[:count]], files.get("truth"))
+    """Read `a`, `b`, ... or numbers from `00`, and `truth`."""
+    letters = list(itertools.takewhile(files.__contains__, string.ascii_lowercase))
+    for stems in letters, [stem for stem in files if stem.isdecimal() and "00" in files]:
+        if len(stems) >= 2:
+            return Scene(name, [files[stem] for stem in stems], files.get("truth"))
     return None
 
 
@@ -179,8 +184,8 @@ def _sides(root: Path, contents: dict[Path, dict[str, Path]], first: str | None)
         sides = known
     if len(sides) != 2:
         raise ValueError(
-            f"found no scenes in {root}: it must hold SCENE/a.* and b.*, two folders such as ir/ "
-            "and vi/, or one pair"
+            f"found no scenes in {root}: it must hold SCENE/a.* and b.*, or SCENE/00.*, 01.* and "
+            "so on, or two folders such as ir/ and vi/, or one pair"
         )
     sides.sort(key=leanings.__getitem__)
     scenes = pair_files([contents[side] for side in sides])
@@ -192,6 +197,8 @@ def _sides(root: Path, contents: dict[Path, dict[str, Path]], first: str | None)
         scenes = [Scene(root.resolve().name, sides)]
     scenes = [scene._replace(truth=truths.get(key(scene.name))) for scene in scenes]
     is_ordered = leanings[sides[0]] < leanings[sides[1]]
+    if not is_ordered and all(scene.name.isdecimal() for scene in scenes):
+        _logger.info("Pairing %s with %s. If each is a stack, number its frames from 00.", *sides)
     return Dataset(scenes, () if is_ordered else [side.name for side in sides])
 
 

@@ -30,5 +30,5 @@ def require_within(n_pixels: int, max_pixels: int | None, default: int = MAX_PIX
     if n_pixels > (limit := max_pixels or default):
         raise ValueError(
             f"it has {n_pixels:,} pixels, over the limit of {limit:,}; "
-            "if you trust it, raise max_pixels (--max-pixels)"
+            "if you trust it, raise max_pixels (--max-pixels, when fusing)"
         )

@@ -27,6 +27,12 @@ _MAX_SIDES = {"JPEG": 65_500, "WEBP": 16_383, "GIF": 65_535}
 _NONE = Metadata()
 
 
+def image_suffix(text: str) -> str:
+    """Check a suffix given with or without its dot."""
+    image_format(f"NAME{(suffix := '.' + text.lstrip('.'))}")
+    return suffix
+
+
 def image_format(path: FilePath) -> str:
     if (name := IMAGE_FORMATS.get(Path(path).suffix.lower())) is None:
         raise OptionError(

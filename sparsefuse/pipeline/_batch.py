@@ -17,7 +17,7 @@ from sparsefuse.io._datasets import Scene, files_by_name, find_stacks, pair_file
 from sparsefuse.io._files import DiskFullError, check_output, remove_drafts, writing
 from sparsefuse.io._rasters import Scratch
 from sparsefuse.io._read import read_picture
-from sparsefuse.io._write import image_format
+from sparsefuse.io._write import image_suffix
 from sparsefuse.pipeline._files import announce_task, read_sources, write_fused
 from sparsefuse.pipeline._orders import Order, Reading
 from sparsefuse.pipeline._recipe import Recipe
@@ -31,7 +31,7 @@ _CONNECT_SECONDS = 10
 
 class _Outcome(NamedTuple):
     kind: str
-    problem: str | None = None
+    note: str | None = None
 
 
 class _Batch(NamedTuple):
@@ -43,44 +43,52 @@ class _Batch(NamedTuple):
     """Of all the settings that a result depends on."""
 
     def fuse(self, scene: Scene) -> _Outcome:
-        """A receipt, written after the result, names its inputs, its settings and itself."""
+        """A receipt, written after the result, has a line for its making and one for itself."""
         result = self.output / f"{scene.name}{self.suffix}"
         receipt = self.output / _RECEIPTS / result.name
         try:
-            inputs = _states(scene.sources)
-
-            def signature() -> bytes:
-                facts = repr([self.description, inputs, _states([result])])
-                return hashlib.sha256(facts.encode()).hexdigest().encode()
-
-            if receipt.exists() and receipt.read_bytes() == signature():
-                return _Outcome("up to date")
+            making = _digest(self.description, _states(scene.sources))
+            if result.exists() and receipt.exists() and making in (lines := receipt.read_bytes()):
+                if _digest(_states([result])) in lines:
+                    return _Outcome("up to date")
+                if self._is_whole(result):
+                    return _Outcome("up to date", f"Kept {result}, which has been edited since.")
+            receipt.unlink(missing_ok=True)
             check_output(result, scene.sources)
             with hide_progress():
                 sources, kept = read_sources(scene.sources, self.output, self.reading, self.recipe)
                 write_fused(result, sources, self.recipe, kept, self.reading.max_pixels)
             with writing(receipt):
-                receipt.write_bytes(signature())  # A torn one matches nothing.
+                receipt.write_bytes(making + _digest(_states([result])))
         except DiskFullError:
             raise
         except (ValueError, OSError, MemoryError) as error:
-            return _Outcome("failed", f"{scene.name}: {str(error) or 'there is not enough memory'}")
+            cause = str(error) or "there is not enough memory"
+            return _Outcome("failed", f"Failed: {scene.name}: {cause}")
         return _Outcome("fused")
+
+    def _is_whole(self, result: Path) -> bool:
+        try:
+            for frame in read_picture(result, self.reading.max_pixels, Scratch(self.output)).frames:
+                frame[tuple(slice(side - 1, side) for side in frame.shape[:2])]
+        except ValueError:
+            return False
+        return True
 
 
 def fuse_batch(
     folders: Sequence[Path], output: Path, order: Order, suffix: str, scheduler: str | None
 ) -> Counter[str]:
     """Count the scenes fused, up to date and failed."""
-    suffix = "." + suffix.lstrip(".")
-    image_format(output / f"result{suffix}")
-    recipe, reading = order.recipe(), order.reading
+    suffix, recipe, reading = image_suffix(suffix), order.recipe(), order.reading.anchored()
     if scheduler:  # Workers have working folders of their own.
         require("distributed", "dask")
         folders, output = [folder.absolute() for folder in folders], output.absolute()
     scenes = _scenes(folders)
     if output.resolve() in {path.resolve().parent for scene in scenes for path in scene.sources}:
         raise OSError(f"will not write into {output}: it holds inputs")
+    if len(folders) > 1:
+        reading.settings(scenes[0].sources)  # A wrong name would fail every scene.
     reading = reading._replace(task=reading.task or common_task(scenes))
     with writing(output):
         (output / _RECEIPTS).mkdir(parents=True, exist_ok=True)
@@ -104,10 +112,10 @@ def fuse_batch(
         if scheduler
         else map_blocks(batch.fuse, scenes, n_workers)
     )
-    for kind, problem in track(outcomes, "Fusing", len(scenes)):
+    for kind, note in track(outcomes, "Fusing", len(scenes)):
         counts[kind] += 1
-        if problem:
-            _logger.warning("Failed: %s", problem)
+        if note:
+            _logger.warning("%s", note)
     remove_drafts(output, (f"{scene.name}{suffix}" for scene in scenes))
     return counts
 
@@ -131,9 +139,8 @@ def _on_cluster(address: str, batch: _Batch, scenes: Sequence[Scene]) -> Iterato
             try:
                 yield future.result()
             except KilledWorker:
-                yield _Outcome(
-                    "failed", f"{names[future.key]}: its workers kept dying; give them more memory"
-                )
+                cause = "its workers kept dying; give them more memory"
+                yield _Outcome("failed", f"Failed: {names[future.key]}: {cause}")
 
 
 def common_task(scenes: Sequence[Scene]) -> str:
@@ -158,7 +165,12 @@ def _scenes(folders: Sequence[Path]) -> list[Scene]:
                 f"no image in {folders[0]} has a namesake in the other folders; name them alike"
             )
         return scenes
-    return find_stacks(folders[0])
+    # An earlier run's output may lie among the stacks.
+    return find_stacks(folders[0], lambda folder: not (folder / _RECEIPTS).is_dir())
+
+
+def _digest(*facts: object) -> bytes:
+    return hashlib.sha256(repr(facts).encode()).hexdigest().encode() + b"\n"
 
 
 def _states(paths: Iterable[Path]) -> list[tuple[str, int, int, int]]:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 from skimage import data
+from skimage.metrics import peak_signal_noise_ratio
 
 from sparsefuse.io._sheets import contact_sheet
 from sparsefuse.io._write import write_image
@@ -18,13 +19,14 @@ _N_BLURS = 6
 
 def run_demo(folder: Path) -> dict[str, float]:
     """Write the sources, truth, result and `comparison.png`; return each image's PSNR."""
+    if not (folder / "comparison.png").exists():
+        for name in "near", "far", "fused", "truth":
+            if (path := folder / f"{name}.png").exists():
+                raise OSError(f"will not replace {path}; name another folder")
     folder.mkdir(parents=True, exist_ok=True)
     near, far, truth = motorcycle_pair()
     images = {"near": near, "far": far, "fused": fuse([near, far])}
-    psnrs = {
-        name: float(10 * np.log10(255**2 / np.mean((image - truth.astype(float)) ** 2)))
-        for name, image in images.items()
-    }
+    psnrs = {name: float(peak_signal_noise_ratio(truth, image)) for name, image in images.items()}
     for name, image in {**images, "truth": truth}.items():
         write_image(folder / f"{name}.png", image)
     panels = [(f"{name}: {psnrs[name]:.1f} dB", image) for name, image in images.items()]

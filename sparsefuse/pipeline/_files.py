@@ -10,7 +10,7 @@ from sparsefuse._errors import OptionError
 from sparsefuse._progress import track
 from sparsefuse._threads import map_blocks, thread_count
 from sparsefuse.io._datasets import files_by_name
-from sparsefuse.io._files import check_output
+from sparsefuse.io._files import check_output, remove_drafts
 from sparsefuse.io._folders import is_medical, is_nifti, is_video
 from sparsefuse.io._maps import read_map, write_map
 from sparsefuse.io._picture import Metadata
@@ -61,6 +61,7 @@ def fuse_files(
     if given_map:
         recipe = order.recipe(decision_map=read_map(given_map, len(sources.images)))
     write_fused(output, sources, recipe, metadata, reading.max_pixels, new_map)
+    remove_drafts(output.parent, [output.name])
 
 
 def write_fused(

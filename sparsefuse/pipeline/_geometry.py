@@ -103,3 +103,10 @@ def _blur_radius(matrix: NDArray[np.float64]) -> int:
     """A source that shrinks by much would alias."""
     shrink = abs(matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0]) ** 0.5
     return round(shrink / 2) if shrink > 1.5 else 0
+
+
+def stretching(shapes: Sequence[tuple[int, ...]], reference: int) -> Transform:
+    """Return the transform that stretches each source over the reference."""
+    sizes = list(map(size_of, shapes))
+    matrices = [np.diag([*np.divide(size, sizes[reference]), 1]) for size in sizes]
+    return Transform(np.array(matrices), sizes, reference)

@@ -20,11 +20,20 @@ class Reading(NamedTuple):
     max_pixels: int | None = None
     n_threads: int | None = None
 
+    def anchored(self) -> "Reading":
+        """Return the same, for a process in another working folder."""
+
+        def absolute(key: str | None) -> str | None:
+            return str(Path(key).absolute()) if key and Path(key).is_dir() else key
+
+        ranges = [(absolute(key), window) for key, window in self.ranges]
+        return self._replace(reference=absolute(self.reference), ranges=ranges)
+
     def settings(self, paths: Sequence[Path]) -> dict[str, Any]:
         """Return the library's arguments, for sources that come from `paths`."""
         return {
             "task": self.task,
-            "reference": _index(self.reference, paths),
+            "reference": None if self.reference is None else _indices(self.reference, paths)[0],
             "data_range": _data_range(self.ranges, paths),
             "n_threads": self.n_threads,
         }
@@ -48,20 +57,20 @@ class Order(NamedTuple):
         return [Path(each) for each in values if isinstance(each, str | Path)]
 
 
-def _index(key: str | None, paths: Sequence[Path]) -> int | None:
-    """Find the source that a path, a file name or an index names."""
-    if key is None:
-        return None
-    for index, path in enumerate(paths):
-        if Path(key).resolve() == path.resolve():
-            return index
-    if len(named := [index for index, path in enumerate(paths) if path.name == key]) == 1:
-        return named[0]
+def _indices(key: str, paths: Sequence[Path]) -> list[int]:
+    """Find the sources that a file, a folder, a file name or an index names."""
+    place = Path(key).resolve()
+    # A link belongs to its own folder, wherever it leads.
+    found = {x for x in paths if x.resolve() == place or x.parent.resolve().is_relative_to(place)}
+    if not found and len(named := {path for path in paths if path.name == key}) == 1:
+        found = named
+    if found:
+        return [index for index, path in enumerate(paths) if path in found]
     if not (key.isdecimal() and int(key) < len(paths)):
         raise OptionError(
             f"{key} is neither a source's path, nor its index from 0 to {len(paths) - 1}"
         )
-    return int(key)
+    return [int(key)]
 
 
 def _data_range(ranges: Ranges, paths: Sequence[Path]) -> Any:
@@ -70,5 +79,5 @@ def _data_range(ranges: Ranges, paths: Sequence[Path]) -> Any:
         return plain[0] if len(plain) == 1 else plain or None
     if plain:
         raise OptionError("name the source of each range, as in --range FILE=LOW:HIGH")
-    named = {_index(key, paths): window for key, window in ranges}
+    named = {index: window for key, window in ranges for index in _indices(key or "", paths)}
     return [named.get(index) for index in range(len(paths))]

@@ -1,4 +1,4 @@
-"""Where the steps of a fusion run. This runs them now, on threads; `_dask` puts them in a graph."""
+"""Where the steps of a fusion run. This runs them now, on threads; `_graph` leaves them to Dask."""
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -14,10 +14,10 @@ from sparsefuse._errors import OptionError
 from sparsefuse._progress import hide_progress, track
 from sparsefuse._threads import map_blocks
 from sparsefuse.io._clips import fastest, in_step, open_clips
-from sparsefuse.io._files import check_output, writing
+from sparsefuse.io._files import check_output, remove_drafts, writing
 from sparsefuse.io._folders import IMAGE_FORMATS, VIDEO_FORMATS, images_among, is_video
 from sparsefuse.io._rasters import Scratch
-from sparsefuse.io._write import image_format, storable_dtype, write_image
+from sparsefuse.io._write import image_suffix, storable_dtype, write_image
 from sparsefuse.pipeline._files import announce_task
 from sparsefuse.pipeline._orders import Order
 from sparsefuse.pipeline._stream import Stream
@@ -43,8 +43,7 @@ def fuse_sequences(
             raise OptionError(f"{output} would be one image; name a folder or a video")
         if output.resolve() in {path.resolve() for path in paths}:
             raise OSError(f"will not write into {output}: it holds inputs")
-        suffix = "." + suffix.lstrip(".")
-        image_format(output / f"frame{suffix}")
+        suffix = image_suffix(suffix)
         storable = functools.partial(storable_dtype, f"frame{suffix}")
     reading, rate = order.reading, Fraction(fps).limit_denominator(1001) if fps else None
     stream = Stream(order.recipe(), list(map(str, paths)), storable, **reading.settings(paths))
@@ -69,16 +68,18 @@ def fuse_sequences(
         with video_writer(output, leader.rate, clips[stream.reference].aspect) as add:
             for seconds, image in itertools.chain([first], frames):
                 add(seconds, image)
+        remove_drafts(output.parent, [output.name])
         return count
 
-    def write(named: tuple[str, tuple[float, NDArray[Any]]]) -> None:
+    def write(named: tuple[tuple[float, NDArray[Any]], str]) -> None:
+        (_, image), name = named
         with writing(output):
             output.mkdir(parents=True, exist_ok=True)
-        check_output(path := output / f"{named[0]}{suffix}", paths)
-        write_image(path, named[1][1])
+        check_output(path := output / f"{name}{suffix}", paths)
+        write_image(path, image)
 
     names = leader.names or (f"{index:06}" for index in itertools.count())
-    for _ in map_blocks(write, zip(names, fused(), strict=False), 2):
+    for _ in map_blocks(write, zip(fused(), names, strict=False), 2):
         pass
     if (n_others := len(images_among(output.iterdir())) - count) > 0:
         _logger.warning("%s also holds %d images that are not from this run.", output, n_others)

@@ -13,6 +13,7 @@ from sparsefuse.io._files import FilePath
 from sparsefuse.io._rasters import Raster, Scratch
 from sparsefuse.io._transform_files import Transform
 from sparsefuse.methods._base import Selection
+from sparsefuse.pipeline._geometry import stretching
 from sparsefuse.pipeline._plan import Plan
 from sparsefuse.pipeline._range import DataRange, full_window, given_windows, source_windows
 from sparsefuse.pipeline._recipe import Recipe, recipe_for
@@ -139,7 +140,10 @@ class Stream:
         sources = Sources(
             images, names=self._names, is_part=is_blank, **settings if is_blank else self._settings
         )
-        sources.align(self._recipe.align, self._recipe.transform)
+        if is_blank and self._recipe.align:  # There is nothing to match yet.
+            sources.align(None, stretching(sources.shapes, sources.reference))
+        else:
+            sources.align(self._recipe.align, self._recipe.transform)
         self._plan = sources.plan(self._recipe, self._storable(sources.dtype))
         given = given_windows(self._settings["data_range"], [image.dtype for image in images])
         self._fixed = [

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sparsefuse._errors import OptionError
 from sparsefuse._progress import track
 from sparsefuse._threads import thread_count
 from sparsefuse.io._dictionaries import save_arrays, save_dictionary, save_filters
-from sparsefuse.io._files import check_output, replacing
+from sparsefuse.io._files import check_output
 from sparsefuse.io._folders import image_files
+from sparsefuse.io._plots import atom_picture, plot_losses
 from sparsefuse.io._read import read_image
 from sparsefuse.io._write import write_image
 from sparsefuse.methods._base import Plane
@@ -39,8 +39,7 @@ def train_dictionary(
     options: dict[str, Any],
 ) -> list[Path]:
     """Write the dictionary, a picture of its atoms and its loss curve; return their paths."""
-    paths = image_files(inputs)
-    picture, curve = companions(output, paths, "atoms", "loss")
+    paths, (picture, curve) = _files(inputs, output, "atoms", "loss")
     rng = np.random.default_rng(seed)
     count = math.ceil(n_patches / len(paths))
     planes = (read_plane(path) for path in track(paths, "Reading"))
@@ -58,8 +57,7 @@ def train_filters(
     inputs: Sequence[Path], output: Path, *, seed: int, **settings: Any
 ) -> list[Path]:
     """Learn from the images' detail layers, which are what `csr` codes."""
-    paths = image_files(inputs)
-    (picture,) = companions(output, paths, "atoms")
+    paths, (picture,) = _files(inputs, output, "atoms")
     planes = (read_plane(path) for path in track(paths, "Reading"))
     details = [plane - base_layer(plane, 1) for plane in planes]
     filters = learn_filters(details, random_state=seed, **settings)
@@ -80,8 +78,7 @@ def train_densefuse(
 ) -> list[Path]:
     from sparsefuse.deep._training import Recipe, Trainer
 
-    paths = image_files(inputs)
-    (curve,) = companions(output, paths, "loss")
+    paths, (curve,) = _files(inputs, output, "loss")
     planes = [read_plane(path) for path in track(paths, "Reading")]
     trainer = Trainer(
         planes, Recipe(**recipe), output.with_name(f"{output.stem}-resume.npz"), device
@@ -98,50 +95,18 @@ def train_densefuse(
     return [output, curve]
 
 
-def companions(output: Path, inputs: Sequence[Path], *names: str) -> list[Path]:
-    """Check a trained file's path, and return those of the pictures that go beside it."""
+def _files(inputs: Sequence[Path], output: Path, *names: str) -> tuple[list[Path], list[Path]]:
+    """Return the images to train on, and the paths of the pictures that go beside the output."""
     if output.suffix.lower() != ".npz":
         raise OptionError(f"cannot write {output}: its name must end in .npz")
     pictures = [output.with_name(f"{output.stem}-{name}.png") for name in names]
+    earlier = {path.resolve() for path in pictures if output.exists()}
+    paths = [path for path in image_files(inputs) if path.resolve() not in earlier]
     for path in output, *pictures:
-        check_output(path, inputs)
-    return pictures
+        check_output(path, [*inputs, *paths])
+    return paths, pictures
 
 
 def read_plane(path: Path) -> Plane:
     image = whole_layer(read_image(path), str(path)).pixels
     return luma(image, source_windows([image], [None], same_sensor=False)[0], 1)
-
-
-def atom_picture(dictionary: NDArray[Any]) -> NDArray[np.uint8]:
-    """Draw square atoms on a grid, each at full contrast with zero as mid-grey."""
-    n_atoms, size = len(dictionary), math.isqrt(dictionary[0].size)
-    n_columns = math.ceil(math.sqrt(n_atoms))
-    atoms = dictionary.reshape(n_atoms, size, size)
-    atoms = 127.5 + 127.5 * atoms / np.maximum(np.abs(atoms).max((1, 2), keepdims=True), 1e-30)
-    zoom = max(32 // size, 1)
-    atoms = atoms.repeat(zoom, axis=1).repeat(zoom, axis=2)
-    cells = np.pad(atoms, [(0, -n_atoms % n_columns), (1, 1), (1, 1)], constant_values=255)
-    rows = cells.reshape(-1, n_columns, *cells.shape[1:])
-    return np.rint(np.vstack([np.hstack(row) for row in rows])).astype(np.uint8)
-
-
-def plot_losses(
-    path: Path, curves: dict[str, NDArray[Any]], unit: str, scale: str = "linear"
-) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(6, 4), layout="constrained")
-    axes = figure.subplots()
-    for label, losses in curves.items():
-        axes.plot(
-            np.arange(1, len(losses) + 1),
-            losses,
-            label=label,
-            linewidth=1,
-            marker="." if len(losses) < 100 else "",
-        )
-    axes.set(xlabel=unit, ylabel="loss", yscale=scale)
-    axes.legend()
-    with replacing(path) as file:
-        figure.savefig(file, format="png", dpi=120)

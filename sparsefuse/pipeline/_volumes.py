@@ -12,7 +12,7 @@ from scipy import ndimage
 from sparsefuse._errors import OptionError
 from sparsefuse._progress import hide_progress, track
 from sparsefuse.io._volumes import Volume, read_volume, write_nifti
-from sparsefuse.pipeline._range import DataRange, given_windows, source_windows
+from sparsefuse.pipeline._range import DataRange, given_windows, require_overlap, source_windows
 from sparsefuse.pipeline._recipe import Recipe
 from sparsefuse.pipeline._sources import Sources
 
@@ -52,6 +52,9 @@ def fuse_volumes(
     if not all(len(each) for each in values):
         raise ValueError("a volume holds only NaN")
     given = given_windows(data_range, [each.dtype for each in values])
+    for each, window, path in zip(values, given, paths, strict=True):
+        if window:
+            require_overlap(each, window, str(path))
     windows = source_windows(values, given, same_sensor=task == "focus")
     del values
     names = list(map(str, paths))

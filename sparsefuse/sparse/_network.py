@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sparsefuse import _simd as simd
-from sparsefuse import _tasks as tasks
 from sparsefuse._jit import inlined, kernel
 from sparsefuse._matmul import WIDTH, matmul, spaced_zeros
-from sparsefuse._references import by_reference
 from sparsefuse._threads import map_blocks
+from sparsefuse.sparse import _rounds as tasks
+from sparsefuse.sparse._references import by_reference
 
 _ADAM_DECAYS = 0.9, 0.99
 _N_ROUNDS, _N_SHARDS = 3, 4
