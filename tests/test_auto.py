@@ -113,7 +113,7 @@ def test_real_bone_stays_bright(shared):
 @pytest.mark.parametrize(
     ("name", "floors"),
     [
-        ("vifb", {"qabf": 0.685, "ms_ssim": 0.96}),
+        ("vifb", {"qabf": 0.685, "ms_ssim": 0.96, "viff": 0.70}),
         ("tno", {"qabf": 0.61}),
         ("medical", {"qabf": 0.70, "ms_ssim": 0.955}),
         ("lytro", {"qabf": 0.771}),

@@ -151,7 +151,7 @@ def test_first_run_says_that_it_compiles_and_the_second_does_not(tmp_path):
 
 def test_a_range_covers_every_page_of_its_file(cli):
     page = np.uint16(photograph()) * 3 + 1000
-    tifffile.imwrite("stack.tif", [page, page], photometric="minisblack")
+    tifffile.imwrite("stack.tif", np.stack([page, page]), photometric="minisblack")
     cli("fuse", "stack.tif", "-o", "out.tif", "--range", "stack.tif=0:4095")
     assert_array_equal(sf.read_image("out.tif"), page)
 

@@ -27,21 +27,22 @@ class Settings(NamedTuple):
     """Between coded patches."""
 
 
-_FINEST = Level(7.5, 0.75)
 SETTINGS = {
     "infrared": Settings(
         [
-            _FINEST,
-            Level(1.7, 0.5),
-            Level(1.8, 0.125),
-            Level(1.8, 0.125, 1.15),
-            *[Level(1, 0.25, 1.15)] * 3,
+            Level(9.7, 0.66, 0.98),
+            Level(3.1, 0.33, 0.93),
+            Level(1.7, 0.12, 1.11),
+            Level(1.3, 0.12, 1.27),
+            Level(1.3, 0, 1.1),
+            Level(1, 0.34, 1.13),
+            Level(0.9, 0.54, 1.15),
         ],
-        brightest_share=0.75,
+        brightest_share=0.77,
         stride=5,
     ),
     "medical": Settings(
-        [_FINEST, Level(2.6, 0.5), Level(1.3, 0.06), Level(1.3, 0.06), Level(2.6, 0.25)],
+        [Level(7.5, 0.75), Level(2.6, 0.5), Level(1.3, 0.06), Level(1.3, 0.06), Level(2.6, 0.25)],
         brightest_share=1,
         stride=3,
     ),
