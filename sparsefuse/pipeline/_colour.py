@@ -17,6 +17,7 @@ from sparsefuse.transforms._filters import box_mean
 
 _RED, _BLUE = np.float32(0.299), np.float32(0.114)  # ITU-R BT.601
 WEIGHT_RADIUS = 4
+_NONE = np.zeros(0, np.float32)
 
 
 def luma(image: NDArray[Any], window: Window, n_threads: int) -> Plane:
@@ -50,11 +51,10 @@ def restore(
             chroma = np.zeros((3, values.size), np.float32)
             weights = None if fusion.weights is None else _where_valid(fusion.weights, layers, band)
             for index in coloured:
-                rgb = unit_range(layers[index].pixels[band], windows[index])
-                if weights is None and (opacity := layers[index].opacity) is not None:
-                    rgb *= opacity[band, :, np.newaxis]
-                shares = values[:0] if weights is None else weights[index]
-                _add_chroma(rgb.reshape(-1), shares.reshape(-1), chroma)
+                pixels, opacity = layers[index]
+                shares = _NONE if weights is None else weights[index].ravel()
+                fading = _NONE if weights is not None or opacity is None else opacity[band].ravel()
+                _add_chroma(*kernel_input(pixels[band], windows[index]), fading, shares, chroma)
             plane, values = values, np.empty((*values.shape, 3), np.float32)
             _colourise(plane.reshape(-1), chroma, values.reshape(-1))
         out[band] = in_range(values, dtype, window)
@@ -152,11 +152,15 @@ def _luma(values: NDArray[Any], low: float, span: float, plane: NDArray[np.float
 
 @kernel
 def _add_chroma(
-    rgb: NDArray[np.float32], weights: NDArray[np.float32], chroma: NDArray[np.float32]
+    rgb: NDArray[Any], low: float, span: float, opacity: Plane, weights: Plane, chroma: Plane
 ) -> None:
     """Add a source's weighted differences from grey; without weights, keep the larger ones."""
     for pixel in range(chroma.shape[1]):
-        red, blue = rgb[3 * pixel] - rgb[3 * pixel + 1], rgb[3 * pixel + 2] - rgb[3 * pixel + 1]
+        green = on_unit_scale(rgb[3 * pixel + 1], low, span)
+        red = on_unit_scale(rgb[3 * pixel], low, span) - green
+        blue = on_unit_scale(rgb[3 * pixel + 2], low, span) - green
+        if len(opacity):
+            red, blue = red * opacity[pixel], blue * opacity[pixel]
         green = -_RED * red - _BLUE * blue
         red, blue = red + green, blue + green
         old_red, old_green, old_blue = chroma[0, pixel], chroma[1, pixel], chroma[2, pixel]

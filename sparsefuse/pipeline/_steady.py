@@ -65,7 +65,9 @@ class Damper:
             change = fused - last_fused
             # What is held back goes on across a moving object, whose path would else be outlined.
             stillness = np.clip(2 - self._allowed_means / _STILL, 0, 1)
-            change += _continued(self._held(change) - change, stillness)
+            is_camera_still = np.clip(4 * stillness.mean() - 2, 0, 1)
+            if is_camera_still:
+                change += is_camera_still * _continued(self._held(change) - change, stillness)
             fused = last_fused + self._held(change)
         self._last = planes, fused
         return fused
