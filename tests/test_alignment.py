@@ -162,6 +162,13 @@ def test_a_frames_dark_border_does_not_hide_focus_breathing(shared):
     assert 1.012 < np.hypot(*matrix[0, :2]) < 1.025
 
 
+@pytest.mark.parametrize("name", ["pcb", "amber"])
+def test_every_frame_of_a_real_stack_is_placed(shared, name):
+    (folder,) = (shared / "data/stacks").glob(f"*{name}*")
+    scales = [np.hypot(*each[0, :2]) for each in sf.register(read_scene(folder)).matrices]
+    assert np.abs(np.diff(scales)).max() < 0.012  # Focus breathing is gradual.
+
+
 def test_known_warps_of_real_focus_pairs_are_recovered(shared):
     rng = np.random.default_rng(0)
     for scene in sorted((shared / "data/focus-truth").iterdir()):

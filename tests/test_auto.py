@@ -133,3 +133,21 @@ def test_psnr_against_the_truth(shared):
     scenes = (shared / "data/focus-truth").iterdir()
     values = [psnr(luma(sf.fuse(read_scene(scene))), luma(read_truth(scene))) for scene in scenes]
     assert np.minimum(values, 52).mean() >= 47.5
+
+
+@pytest.mark.parametrize("tile_size", [None, 64])
+def test_a_missed_flash_is_left_out(tile_size, caplog):
+    frames = focus_stack(photograph(), 3)
+    noise = np.random.default_rng(0).normal(4, 2, frames[0].shape)
+    dark = np.uint8(np.clip(0.02 * frames[1] + noise, 0, 255))
+    settings = {"task": "focus", "align": False, "tile_size": tile_size}
+    fused = sf.fuse([frames[0], dark, *frames[1:]], **settings)
+    assert_array_equal(fused, sf.fuse(frames, **settings))
+    assert "Leaving out frame 2 of 4" in caplog.text
+
+
+def test_a_dim_fluorescent_slice_is_kept():
+    slices = np.uint8(np.random.default_rng(0).poisson(4, (3, 80, 80)))
+    slices[:2, :30:2] += 200
+    slices[2, 60:64, 60:64] += 40
+    assert sf.fuse(slices, task="focus", align=False)[60:64, 60:64].mean() > 35

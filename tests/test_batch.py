@@ -42,8 +42,17 @@ def test_a_second_run_redoes_only_what_is_missing_damaged_or_stale(batch):
 def test_a_retouched_result_is_kept(batch):
     batch()
     save("out/x.png", retouched := sf.read_image("out/x.png") // 2)
-    assert "Kept out/x.png" in batch().stderr
+    os.utime("out/y.png")
+    assert "x.png has changed since" in batch().stderr
+    assert batch("-m", "average", status=1).stdout == "2 fused, 0 up to date, 1 failed\n"
     assert_array_equal(sf.read_image("out/x.png"), retouched)
+
+
+def test_files_of_other_origin_are_not_replaced(batch, cli):
+    save("out/x.png", photograph())
+    assert "will not write among" in cli("sequence", "ir", "vi", "-o", "out", status=1).stderr
+    assert "will not replace out/x.png" in batch(status=1).stderr
+    assert_array_equal(sf.read_image("out/x.png"), photograph())
 
 
 def test_a_folder_names_its_side(batch):
@@ -161,3 +170,10 @@ def test_cameras_names_are_paired_by_number_where_that_is_clear(cli, thermal, vi
         assert levels == [10 * level for level in range(len(thermal))]
     else:
         assert "name them alike" in result.stderr
+
+
+def test_frames_whose_numbers_are_offset_are_not_guessed_at(cli):
+    save_pairs("ir/IR{}.png", "vi/VIS{}.png", [1, 2, 3, 4])
+    Path("ir/IR1.png").unlink()
+    Path("vi/VIS4.png").unlink()
+    assert "numbers overlap" in cli("sequence", "ir", "vi", "-o", "out", status=1).stderr

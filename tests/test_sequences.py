@@ -114,6 +114,16 @@ def test_blank_frames_settle_nothing():
     assert_array_equal(stream.fuse([RAW, VISIBLE]), sf.fuse([RAW, VISIBLE]))
 
 
+@pytest.mark.parametrize("n_dark", [1, 2])
+def test_dark_noisy_first_frames_do_not_fix_the_noise_level(n_dark):
+    rng, settings = np.random.default_rng(0), {"task": "infrared", "denoise": True}
+    frames = [np.uint8(rng.normal(x, 12).clip(0, 255)) for x in (THERMAL, VISIBLE[..., 1])]
+    dark = np.uint8(rng.normal(2, 1, (n_dark, *RAW.shape)).clip(0))
+    stream = sf.StreamFuser(**settings)
+    stream.fuse([*dark, *frames[n_dark:]])
+    assert psnr(stream.fuse(frames), sf.fuse(frames, **settings)) > 40
+
+
 def test_alignment_waits_for_a_frame_that_is_not_blank():
     grey = scene("infrared", (200, 220))[0]
     frames, stream = [255 - grey[6:, 8:], grey], sf.StreamFuser(align=True)
@@ -177,10 +187,10 @@ def test_the_real_sequence_is_as_steady_as_its_sources(cli, shared):
     folders = [shared / "data/formats/sequence" / side for side in "ab"]
     cli("sequence", *folders, "-o", "out")
     *sources, fused = (
-        largest_step([sf.read_image(path).mean() for path in sorted(Path(each).iterdir())])
+        largest_step([sf.read_image(path).mean() for path in sorted(Path(each).glob("*.png"))])
         for each in (*folders, "out")
     )
-    assert len(list(Path("out").iterdir())) == len(list(folders[0].iterdir()))
+    assert len(list(Path("out").glob("*.png"))) == len(list(folders[0].iterdir()))
     assert fused <= max(*sources, 0.5)
 
 

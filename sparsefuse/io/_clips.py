@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sparsefuse._threads import map_blocks
-from sparsefuse.io._datasets import files_by_name, pair_files
+from sparsefuse.io._datasets import files_by_name, last_number, pair_files
 from sparsefuse.io._folders import is_video
 from sparsefuse.io._rasters import Raster, Scratch
 from sparsefuse.io._read import read_image, read_picture
@@ -78,6 +78,11 @@ def _matched_files(folders: Sequence[Path]) -> dict[Path, list[Path]]:
     if sides and (scenes := pair_files(sides)):
         columns = zip(*(scene.sources for scene in scenes), strict=True)
         return dict(zip(folders, map(list, columns), strict=True))
+    if sides and set.intersection(*(set(map(last_number, side)) for side in sides)) - {None}:
+        raise ValueError(
+            "the frames' numbers overlap, but start or end apart, so may or may not be in step; "
+            "give matching frames the same name"
+        )
     if sides:
         _logger.info("The folders have no names in common, so their frames are paired in order.")
     return {folder: list(side.values()) for folder, side in zip(folders, sides, strict=True)}

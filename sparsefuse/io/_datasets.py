@@ -124,14 +124,15 @@ def pair_files(sides: Sequence[dict[str, Path]]) -> list[Scene]:
     return [Scene(sides[0][name].stem, [side[name] for side in sides]) for name in common]
 
 
+def last_number(name: str) -> str | None:
+    digits = re.findall(r"\d+", name)
+    return str(int(digits[-1])) if digits else None
+
+
 def _by_number(sides: Sequence[dict[str, Path]]) -> list[dict[str, Path]]:
     """As in IR7 and VIS7. Numbers that only overlap may be two counters that are out of step."""
     numbered = [
-        {
-            str(int(digits[-1])): path
-            for name, path in side.items()
-            if (digits := re.findall(r"\d+", name))
-        }
+        {number: path for name, path in side.items() if (number := last_number(name))}
         for side in sides
     ]
     fewest = min(numbered, key=len).keys()

@@ -22,6 +22,8 @@ VIDEO_FORMATS = {
     ".mkv": "matroska",
     **dict.fromkeys([".m4v", ".webm", ".ts", ".mts", ".mpg", ".mpeg", ".wmv", ".flv"]),  # Read only
 }
+RECORDS = ".sparsefuse"
+"""Inside a folder of results, it marks them as ours."""
 _READABLE = {*IMAGE_FORMATS, ".pbm", ".dcm"}
 
 

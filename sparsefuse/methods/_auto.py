@@ -1,6 +1,7 @@
 """The default method. docs/auto.md describes it, and the choice of its constants."""
 
 import dataclasses
+import logging
 import math
 from collections.abc import Sequence
 from typing import Any, Self
@@ -16,6 +17,8 @@ from sparsefuse.methods import _focus as focus
 from sparsefuse.methods import _structure as structure
 from sparsefuse.methods._base import Fusion, Job, Method, Plane, Selection, Tiling, option
 from sparsefuse.methods._blending import SETTINGS
+
+_logger = logging.getLogger("sparsefuse")
 
 # Clean photographs measure up to 3 levels of noise, so decisions ignore that much.
 _QUIET, _NOISY = 3.5 / 255, 5.5 / 255
@@ -39,6 +42,7 @@ class Auto(Method):
     )
     noise_levels: Sequence[float] = ()
     colour_noise_levels: Sequence[Sequence[float]] = ()
+    unlit_frames: Sequence[int] = ()
 
     def tiling(self, job: Job) -> Tiling:
         if self.decision_map is not None:
@@ -60,8 +64,13 @@ class Auto(Method):
 
     def fit(self, samples: Sequence[Plane], colours: Sequence[Plane | None], job: Job) -> Self:
         is_wanted = self.sparse or self.denoise
+        is_deciding = job.task == "focus" and self.decision_map is None
+        unlit = focus.unlit_frames(samples) if is_deciding else []
+        for index in unlit:
+            _logger.warning("Leaving out frame %d of %d, as it is dark.", index + 1, len(samples))
         return dataclasses.replace(
             self,
+            unlit_frames=unlit,
             noise_levels=[structure.noise_level(each) if is_wanted else 0.0 for each in samples],
             colour_noise_levels=[
                 [] if rgb is None else list(map(structure.noise_level, _differences(rgb)))
@@ -78,7 +87,9 @@ class Auto(Method):
         elif job.task == "focus":
             shares = job.coarse
             if shares is None:
-                shares = focus.weights(focus.sharpness(views, job), job.n_threads)
+                shares = focus.weights(
+                    focus.sharpness(views, job), self.unlit_frames, job.n_threads
+                )
             selection = focus.enlarged(shares, job)
         else:
             return Fusion(blending.blend(planes, list(views), SETTINGS[job.task], self.sparse, job))
@@ -92,7 +103,7 @@ class Auto(Method):
 
     def fuse_reduced(self, reduced: Sequence[Plane], job: Job) -> Plane:
         if job.task == "focus":
-            return focus.weights(reduced, job.n_threads)
+            return focus.weights(reduced, self.unlit_frames, job.n_threads)
         return blending.blend_reduced(reduced, SETTINGS[job.task], job.n_threads)[np.newaxis]
 
     @property

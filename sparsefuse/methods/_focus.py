@@ -54,11 +54,24 @@ def sharpness(planes: Sequence[Plane], job: Job) -> Plane:
     return out
 
 
-def weights(measured: Sequence[Plane] | Plane, n_threads: int) -> Plane:
-    """From `sharpness` to each source's share: all or nothing, except near boundaries.
+def unlit_frames(samples: Sequence[Plane]) -> list[int]:
+    """Find frames, as from a missed flash, whose noise would pass for detail in smooth areas.
 
-    For a deep stack's sake, one array with a layer for each source serves every step in turn.
+    Even their highlights are darker than the others' background, unlike a dim fluorescent slice's.
     """
+    middles, highlights = np.transpose([np.quantile(x.ravel()[::7], [0.5, 0.99]) for x in samples])
+    return np.flatnonzero(highlights < np.quantile(middles, 0.5, method="higher") / 3).tolist()
+
+
+def weights(measured: Sequence[Plane] | Plane, left_out: Sequence[int], n_threads: int) -> Plane:
+    """From `sharpness` to each source's share: all or nothing, except near boundaries."""
+    kept = [source for source in range(len(measured)) if source not in left_out]
+    shares = _shares(Lazy(len(kept), lambda at: measured[kept[at]]), n_threads)
+    return np.insert(shares, np.searchsorted(kept, left_out), 0, axis=0) if left_out else shares
+
+
+def _shares(measured: Sequence[Plane], n_threads: int) -> Plane:
+    """For a deep stack's sake, one array with a layer for each source serves every step in turn."""
     small = Lazy(len(measured), lambda source: measured[source][0])
     energies = Lazy(len(measured), lambda source: measured[source][1])
     top = functools.reduce(np.maximum, energies)

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import logging
+import os
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,6 +16,7 @@ from sparsefuse._progress import hide_progress, track
 from sparsefuse._threads import map_blocks, thread_count
 from sparsefuse.io._datasets import Scene, files_by_name, find_stacks, pair_files
 from sparsefuse.io._files import DiskFullError, check_output, remove_drafts, writing
+from sparsefuse.io._folders import RECORDS
 from sparsefuse.io._rasters import Scratch
 from sparsefuse.io._read import read_picture
 from sparsefuse.io._write import image_suffix
@@ -25,7 +27,6 @@ from sparsefuse.pipeline._sources import Sources
 
 _logger = logging.getLogger("sparsefuse")
 _N_SCENES_FOR_TASK = 9
-_RECEIPTS = ".sparsefuse"
 _CONNECT_SECONDS = 10
 
 
@@ -43,29 +44,45 @@ class _Batch(NamedTuple):
     """Of all the settings that a result depends on."""
 
     def fuse(self, scene: Scene) -> _Outcome:
-        """A receipt, written after the result, has a line for its making and one for itself."""
+        """A receipt claims the result's name, then gets a line each for its making and itself."""
         result = self.output / f"{scene.name}{self.suffix}"
-        receipt = self.output / _RECEIPTS / result.name
+        receipt = self.output / RECORDS / result.name
         try:
             making = _digest(self.description, _states(scene.sources))
-            if result.exists() and receipt.exists() and making in (lines := receipt.read_bytes()):
-                if _digest(_states([result])) in lines:
-                    return _Outcome("up to date")
-                if self._is_whole(result):
-                    return _Outcome("up to date", f"Kept {result}, which has been edited since.")
-            receipt.unlink(missing_ok=True)
+            if result.exists() and (outcome := self._reason_to_keep(result, receipt, making)):
+                return outcome
             check_output(result, scene.sources)
             with hide_progress():
                 sources, kept = read_sources(scene.sources, self.output, self.reading, self.recipe)
+                with writing(receipt):
+                    receipt.write_bytes(b"")
                 write_fused(result, sources, self.recipe, kept, self.reading.max_pixels)
             with writing(receipt):
-                receipt.write_bytes(making + _digest(_states([result])))
+                receipt.write_text(f"{making}\n{_digest(_states([result]))}\n{_content(result)}")
         except DiskFullError:
             raise
         except (ValueError, OSError, MemoryError) as error:
             cause = str(error) or "there is not enough memory"
             return _Outcome("failed", f"Failed: {scene.name}: {cause}")
+        finally:
+            if not os.path.exists(result) and os.path.exists(receipt):
+                receipt.unlink()
         return _Outcome("fused")
+
+    def _reason_to_keep(self, result: Path, receipt: Path, making: str) -> _Outcome | None:
+        if not receipt.exists():
+            raise OSError(f"will not replace {result}, which is not from a batch; move it away")
+        if len(lines := receipt.read_text().split()) < 3:
+            return None
+        made, state, content = lines
+        if state == _digest(_states([result])) or content == _content(result):
+            return _Outcome("up to date") if made == making else None
+        if not self._is_whole(result):
+            return None
+        note = f"{result} has changed since it was fused, and is kept; delete it to fuse it again"
+        if made != making:
+            raise OSError(note)
+        return _Outcome("up to date", f"{note}.")
 
     def _is_whole(self, result: Path) -> bool:
         try:
@@ -91,7 +108,7 @@ def fuse_batch(
         reading.settings(scenes[0].sources)  # A wrong name would fail every scene.
     reading = reading._replace(task=reading.task or common_task(scenes))
     with writing(output):
-        (output / _RECEIPTS).mkdir(parents=True, exist_ok=True)
+        (output / RECORDS).mkdir(parents=True, exist_ok=True)
     facts: list[object] = [
         metadata.version("sparsefuse"),
         order.method,
@@ -162,15 +179,21 @@ def _scenes(folders: Sequence[Path]) -> list[Scene]:
     if len(folders) > 1:
         if not (scenes := pair_files([files_by_name(folder) for folder in folders])):
             raise ValueError(
-                f"no image in {folders[0]} has a namesake in the other folders; name them alike"
+                "the folders share no file names, and their numbers neither match nor take turns; "
+                "check for a missing file, or name them alike"
             )
         return scenes
     # An earlier run's output may lie among the stacks.
-    return find_stacks(folders[0], lambda folder: not (folder / _RECEIPTS).is_dir())
+    return find_stacks(folders[0], lambda folder: not (folder / RECORDS).is_dir())
 
 
-def _digest(*facts: object) -> bytes:
-    return hashlib.sha256(repr(facts).encode()).hexdigest().encode() + b"\n"
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def _content(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _states(paths: Iterable[Path]) -> list[tuple[str, int, int, int]]:

@@ -15,7 +15,7 @@ from sparsefuse._progress import hide_progress, track
 from sparsefuse._threads import map_blocks
 from sparsefuse.io._clips import fastest, in_step, open_clips
 from sparsefuse.io._files import check_output, remove_drafts, writing
-from sparsefuse.io._folders import IMAGE_FORMATS, VIDEO_FORMATS, images_among, is_video
+from sparsefuse.io._folders import IMAGE_FORMATS, RECORDS, VIDEO_FORMATS, images_among, is_video
 from sparsefuse.io._rasters import Scratch
 from sparsefuse.io._write import image_suffix, storable_dtype, write_image
 from sparsefuse.pipeline._files import announce_task
@@ -44,6 +44,8 @@ def fuse_sequences(
         if output.resolve() in {path.resolve() for path in paths}:
             raise OSError(f"will not write into {output}: it holds inputs")
         suffix = image_suffix(suffix)
+        if not (output / RECORDS).is_dir() and any(output.glob(f"*{suffix}")):
+            raise OSError(f"will not write among the images in {output}; name a new folder")
         storable = functools.partial(storable_dtype, f"frame{suffix}")
     reading, rate = order.reading, Fraction(fps).limit_denominator(1001) if fps else None
     stream = Stream(order.recipe(), list(map(str, paths)), storable, **reading.settings(paths))
@@ -74,7 +76,7 @@ def fuse_sequences(
     def write(named: tuple[tuple[float, NDArray[Any]], str]) -> None:
         (_, image), name = named
         with writing(output):
-            output.mkdir(parents=True, exist_ok=True)
+            (output / RECORDS).mkdir(parents=True, exist_ok=True)
         check_output(path := output / f"{name}{suffix}", paths)
         write_image(path, image)
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from sparsefuse.methods._base import Plane
 from sparsefuse.pipeline._range import Window
+from sparsefuse.pipeline._survey import Survey
 from sparsefuse.transforms._filters import box_mean
 from sparsefuse.transforms._pyramid import even_sided, expand, reduce
 
@@ -21,6 +22,11 @@ _MEMORY = 0.8
 """Of a change, from frame to frame. Without it, an object's halo would stay behind as a trail."""
 _MAX_GAIN = 2
 """Of any method, from a change in the sources to one in the result."""
+
+
+def is_dark(survey: Survey) -> bool:
+    """Whether an 8-bit camera shows only noise."""
+    return bool(survey.extremes.dtype == np.uint8 and np.mean(survey.values() > 12) < 0.001)
 
 
 def drifted(window: Window, target: Window) -> Window:

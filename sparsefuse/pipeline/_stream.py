@@ -1,5 +1,6 @@
 """Fusing the frames of a video or a live camera, one moment after another."""
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ from sparsefuse.pipeline._range import DataRange, full_window, given_windows, so
 from sparsefuse.pipeline._recipe import Recipe, recipe_for
 from sparsefuse.pipeline._runner import Runner
 from sparsefuse.pipeline._sources import Sources, checked_images, source_names
-from sparsefuse.pipeline._steady import Damper, drifted, has_lost_sight
+from sparsefuse.pipeline._steady import Damper, drifted, has_lost_sight, is_dark
 from sparsefuse.pipeline._survey import Survey, survey
 
 
@@ -136,6 +137,8 @@ class Stream:
 
     def _start(self, images: Sequence[Raster], surveys: Sequence[Survey]) -> None:
         is_blank = any(len(set(each.extremes)) < 2 for each in surveys)  # As a camera wakes
+        self._were_dark = list(map(is_dark, surveys))
+        is_blank |= all(self._were_dark)
         settings = self._settings | {"task": self._settings["task"] or "infrared"}
         sources = Sources(
             images, names=self._names, is_part=is_blank, **settings if is_blank else self._settings
@@ -154,17 +157,20 @@ class Stream:
 
     def _follow(self, surveys: Sequence[Survey]) -> None:
         setup = self._plan.setup.with_gaps_of(surveys)
+        are_dark = list(map(is_dark, surveys))
+        is_cut = any(map(operator.gt, self._were_dark, are_dark))
         if not all(self._fixed):
             values, is_stack = [each.values() for each in surveys], setup.task == "focus"
             targets = source_windows(values, self._fixed, same_sensor=is_stack, all_raw=True)
-            is_cut = any(
+            is_lost = any(
                 not fixed and has_lost_sight(window, target, each)
                 for fixed, window, target, each in zip(
                     self._fixed, setup.windows, targets, values, strict=True
                 )
             )
-            if is_cut:  # What the method learned may have been a closed shutter's noise.
-                self._plan = self._plan._replace(recipe=self._recipe)
-            windows = targets if is_cut else list(map(drifted, setup.windows, targets))
-            setup = setup._replace(windows=windows)
+            windows = targets if is_lost else list(map(drifted, setup.windows, targets))
+            setup, is_cut = setup._replace(windows=windows), is_cut or is_lost
+        if is_cut:  # What the method learned may have been a closed shutter's noise.
+            self._plan, self._were_dark = self._plan._replace(recipe=self._recipe), are_dark
+            self._damper = Damper()
         self._plan = self._plan._replace(setup=setup)

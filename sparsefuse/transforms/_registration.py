@@ -58,6 +58,7 @@ def _refined(fixed: Pyramid, moving: Pyramid, matrix: Matrix, same_sensor: bool)
     # Compare at the coarser image's resolution at best.
     finest = max(round(-math.log2(scale_of(matrix))), 0)
     coarsest = max(math.ceil(math.log2(max(fixed.shape) / (3 * _THUMBNAIL))), finest)
+    results = {}
     for level in [coarsest, *range(coarsest, finest - 1, -1), finest]:
         grow = scaling(2.0**level)
         tiles = _Tiles(
@@ -65,8 +66,14 @@ def _refined(fixed: Pyramid, moving: Pyramid, matrix: Matrix, same_sensor: bool)
         )
         step = tiles.best_similarity(survey=level < coarsest and not same_sensor)
         matrix = matrix @ grow @ step @ np.linalg.inv(grow)
-    is_agreed = tiles.disagreement() <= _MAX_DISAGREEMENT[same_sensor]
-    return Match(matrix, tiles.prominence() / _MIN_PROMINENCE[same_sensor] * is_agreed)
+        results[level] = matrix, tiles
+    # Frames of different focus may have no fine edges in common, so a coarser match serves them.
+    for level in range(finest, min(finest + 2 * same_sensor, coarsest) + 1):
+        matrix, tiles = results[level]
+        is_agreed = tiles.disagreement() <= _MAX_DISAGREEMENT[same_sensor]
+        if (confidence := tiles.prominence() / _MIN_PROMINENCE[same_sensor] * is_agreed) >= 1:
+            break
+    return Match(matrix, confidence)
 
 
 def glimpse_spans(length: int) -> list[slice]:
