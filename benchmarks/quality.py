@@ -1,12 +1,16 @@
 """The quality of `auto` on the research sets, with and without its sparse stage and added noise."""
 
+import tempfile
 import time
 
 import numpy as np
-from _common import DATA, grey, heading, row, source_paths
+from _common import DATA, grey, heading, row, run, source_paths
+from auto import ENFUSE
 from skimage.restoration import denoise_nl_means
 
 import sparsefuse as sf
+from sparsefuse.io._write import write_image
+from sparsefuse.transforms._warp import warp
 
 SETS = {
     "vifb": "qabf,ms_ssim,viff,nabf",
@@ -58,6 +62,24 @@ def by_non_local_means(pair):
     return sf.fuse([np.rint(x).astype(np.uint8) for x in cleaned], n_threads=1)
 
 
+def real_stack(name):
+    """Both programs get the same aligned frames, cropped to what all of them cover."""
+    frames = list(map(sf.read_image, source_paths(f"stacks/{name}")))
+    frames = [
+        np.uint8(np.rint(warp(each, matrix, each.shape[:2])[0]).clip(0, 255))[80:-80, 80:-80]
+        for each, matrix in zip(frames, sf.register(frames).matrices, strict=True)
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        *paths, theirs = (f"{folder}/{index}.tif" for index in range(len(frames) + 1))
+        list(map(write_image, paths, frames))
+        run("-o", theirs, *paths, program=ENFUSE)
+        results = sf.fuse(frames, align=False), sf.read_image(theirs)[..., :3]
+    lumas = np.array([*frames, *results]) @ np.float32([0.299, 0.587, 0.114])
+    low, high = lumas[:-2].min(axis=0) - 8, lumas[:-2].max(axis=0) + 8
+    overshoots = [f"{np.mean((each < low) | (each > high)):.2%}" for each in lumas[-2:]]
+    row(name, *(sf.score(frames, each, "qabf")["qabf"] for each in results), *overshoots)
+
+
 if __name__ == "__main__":
     heading("Set", "Sources", "Metric", "`auto`", "Without the sparse stage")
     for name, metrics in SETS.items():
@@ -67,3 +89,6 @@ if __name__ == "__main__":
     heading("Both sources noisy, one thread", "PSNR", "s for the set")
     denoising("`--denoise`", lambda pair: sf.fuse(pair, denoise=True, n_threads=1))
     denoising("non-local means at the true sigma, then `auto`", by_non_local_means)
+    heading("Stack", "qabf", "enfuse's", "Overshoot", "enfuse's")
+    for name in "pcb", "amber-insect":
+        real_stack(name)
