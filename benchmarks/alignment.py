@@ -5,14 +5,11 @@ Usage: python benchmarks/alignment.py [SEED...]
 
 import itertools
 import sys
-from pathlib import Path
 
 import numpy as np
 from _common import DATA, heading, row, source_paths
 
 import sparsefuse as sf
-
-sys.path.append(str(Path(__file__).parents[1]))
 from tests.warps import mean_error, moved, random_warp
 
 GROUPS = {

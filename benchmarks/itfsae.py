@@ -7,17 +7,16 @@ import numpy as np
 from _common import (
     best_times,
     centred,
-    enlarged,
     grey,
     heading,
     load_spams,
     real_patches,
     row,
     run,
+    save_enlarged_pair,
     source_paths,
     spams_omp,
 )
-from PIL import Image
 from threadpoolctl import threadpool_limits
 
 import sparsefuse as sf
@@ -42,9 +41,7 @@ def commands(folder):
     row("first `fuse`, compiling", *run(*fuse, *PAIR, NUMBA_CACHE_DIR=str(folder / "cache")))
     row("`fuse`, 520x520 colour, training included", *min(run(*fuse, *PAIR) for _ in range(8)))
     row("`--help`", *min(run("--help") for _ in range(8)))
-    large = [folder / f"{path.stem}.png" for path in PAIR]
-    for path, copy in zip(PAIR, large, strict=True):
-        Image.fromarray(enlarged(grey(path), 3000, 4000)).save(copy)
+    large = save_enlarged_pair("lytro/05", folder, 3000, 4000)
     row("`fuse`, 12-megapixel grey", *run(*fuse, *large))
 
 

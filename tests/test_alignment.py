@@ -52,11 +52,11 @@ def drifting_stack():
     for index in range(6):
         is_sharp = np.abs(np.arange(440) - 70 - 60 * index) < 55
         frames.append(np.uint8(np.where(is_sharp, texture, 128))[3 * index :][:240])
-    return frames, np.uint8(texture)
+    return frames
 
 
 def test_a_stack_whose_numbers_wrapped_is_joined_last_to_first():
-    frames, _ = drifting_stack()
+    frames = drifting_stack()
     order = [3, 4, 5, 0, 1, 2]
     found = sf.register([frames[at] for at in order], task="focus", reference=3).matrices
     assert_allclose(found[:, :2] @ [220, 120, 1], [(220, 120 - 3 * at) for at in order], atol=1)

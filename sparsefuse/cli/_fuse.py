@@ -7,9 +7,7 @@ from typing import Any
 import click
 
 from sparsefuse._names import DEFAULT_METHOD
-from sparsefuse.cli._common import (
-    PATH,
-)
+from sparsefuse.cli._common import PATH
 from sparsefuse.cli._fusion_options import (
     fusion_options,
     order_from,

@@ -71,20 +71,21 @@ def open_clips(
 
 def _matched_files(folders: Sequence[Path]) -> dict[Path, list[Path]]:
     """Match frames as `batch` would, or failing that by their order."""
+    if not folders:
+        return {}
     sides = [files_by_name(folder) for folder in folders]
     for folder, side in zip(folders, sides, strict=True):
         if not side:
             raise ValueError(f"there are no images in {folder}")
-    if sides and (scenes := pair_files(sides)):
+    if scenes := pair_files(sides):
         columns = zip(*(scene.sources for scene in scenes), strict=True)
         return dict(zip(folders, map(list, columns), strict=True))
-    if sides and set.intersection(*(set(map(last_number, side)) for side in sides)) - {None}:
+    if set.intersection(*(set(map(last_number, side)) for side in sides)) - {None}:
         raise ValueError(
             "the frames' numbers overlap, but start or end apart, so may or may not be in step; "
             "give matching frames the same name"
         )
-    if sides:
-        _logger.info("The folders have no names in common, so their frames are paired in order.")
+    _logger.info("The folders have no names in common, so their frames are paired in order.")
     return {folder: list(side.values()) for folder, side in zip(folders, sides, strict=True)}
 
 

@@ -5,12 +5,12 @@ import logging
 import re
 import string
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from sparsefuse._errors import OptionError
-from sparsefuse.io._folders import images_among, natural_order
+from sparsefuse.io._folders import RECORDS, images_among, natural_order
 
 _logger = logging.getLogger("sparsefuse")
 
@@ -82,9 +82,10 @@ def find_scenes(paths: Sequence[Path], first: str | None = None) -> Dataset:
     return Dataset([scene for scene in scenes.values() if scene])
 
 
-def find_stacks(root: Path, is_wanted: Callable[[Path], bool]) -> list[Scene]:
+def find_stacks(root: Path) -> list[Scene]:
     """Read each folder in `root` as the sources of one scene, whatever their names."""
-    folders = sorted(filter(is_wanted, filter(_is_visible, root.iterdir())), key=natural_order)
+    folders = sorted(filter(_is_visible, root.iterdir()), key=natural_order)
+    folders = [each for each in folders if not (each / RECORDS).is_dir()]  # Earlier results
     if len(folders) == 2 and any(_words(folder) & (_FIRST | _SECOND) for folder in folders):
         raise OptionError(f"{root} seems to hold two sides; give those two folders, in order")
     scenes = [

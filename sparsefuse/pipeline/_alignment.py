@@ -3,7 +3,7 @@
 import itertools
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,7 @@ def find_matrices(
         raise ValueError(f"images under {_LEAST_SIDE} pixels a side are too small to align")
     placed = _linked(planes, reference, same_sensor, n_threads).placed(reference)
     if lost := [index for index in range(len(planes)) if index not in placed]:
-        nearest = min(lost, key=lambda index: abs(index - reference))
+        nearest = _nearest(lost, reference)
         raise ValueError(
             f"found no reliable alignment of {names[nearest]} with {names[reference]}; give "
             "control points with `sparsefuse register --point`, or fuse without aligning"
@@ -83,13 +83,17 @@ def _matrices(
     placed: dict[int, Matrix], planes: Planes, reference: int, same_sensor: bool
 ) -> NDArray[np.float64]:
     """A frame that has no place takes the nearest frame's."""
-    nearest = [min(placed, key=lambda at: abs(at - index)) for index in range(len(planes))]
+    nearest = [_nearest(placed, index) for index in range(len(planes))]
     matrices = np.array([placed[at] for at in nearest]) @ np.linalg.inv(placed[nearest[reference]])
     for matrix, shape in zip(matrices, planes.shapes, strict=True):
         is_alike = shape == planes.shapes[reference]
         if is_alike and displacement(matrix, shape) < _NEGLIGIBLE[same_sensor]:
             matrix[:] = np.eye(3)
     return matrices
+
+
+def _nearest(indices: Iterable[int], to: int) -> int:
+    return min(indices, key=lambda index: abs(index - to))
 
 
 def find_similarity(
@@ -156,7 +160,7 @@ def transform_if_needed(
     if lost := [name for index, name in enumerate(names) if index not in placed]:
         _logger.warning("No alignment fits %s; leave out what does not belong.", ", ".join(lost))
     found = _matrices(placed, planes, reference, True)
-    anchor = min(placed, key=lambda at: abs(at - reference))
+    anchor = _nearest(placed, reference)
     others = {sorted(placed)[at] for at in ends(len(placed))} - {anchor}
     furthest = max(displacement(matrix, planes.shapes[0]) for matrix in found)
     before, after = (

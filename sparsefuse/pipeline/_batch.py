@@ -183,8 +183,7 @@ def _scenes(folders: Sequence[Path]) -> list[Scene]:
                 "check for a missing file, or name them alike"
             )
         return scenes
-    # An earlier run's output may lie among the stacks.
-    return find_stacks(folders[0], lambda folder: not (folder / RECORDS).is_dir())
+    return find_stacks(folders[0])
 
 
 def _digest(*facts: object) -> str:

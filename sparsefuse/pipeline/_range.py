@@ -100,14 +100,20 @@ def _scale_like(image: NDArray[Any], picture: NDArray[Any]) -> tuple[float, floa
     return None
 
 
-def require_overlap(image: NDArray[Any], window: Window, name: str) -> None:
-    low, high = float(image.min()), float(image.max())
-    is_white = np.mean(image >= window.high) > 0.999  # But for dead pixels
-    if low < high and (high <= window.low or is_white):
-        raise OptionError(
-            f"{name} holds values around {np.median(image):g}, wholly outside its range of "
-            f"{window.low:g} to {window.high:g}; give the range in the file's own units"
-        )
+def require_overlap(
+    images: Sequence[NDArray[Any]], given: Sequence[Window | None], names: Sequence[str]
+) -> None:
+    """Refuse a source that lies wholly outside its given window."""
+    for image, window, name in zip(images, given, names, strict=True):
+        if window is None:
+            continue
+        low, high = float(image.min()), float(image.max())
+        is_white = np.mean(image >= window.high) > 0.999  # But for dead pixels
+        if low < high and (high <= window.low or is_white):
+            raise OptionError(
+                f"{name} holds values around {np.median(image):g}, wholly outside its range of "
+                f"{window.low:g} to {window.high:g}; give the range in the file's own units"
+            )
 
 
 def _without_outliers(image: NDArray[Any], low: float, high: float) -> tuple[float, float]:

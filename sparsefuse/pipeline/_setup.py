@@ -72,9 +72,8 @@ def setup_from(
 ) -> Setup:
     """With `names`, refuse a source that lies wholly outside its given window."""
     values = [each.values() for each in surveys]
-    for each, window, name in zip(values, given, names or (), strict=False):
-        if window:
-            require_overlap(each, window, name)
+    if names:
+        require_overlap(values, given, names)
     if task in (None, "focus"):
         windows = source_windows(values, given, same_sensor=True)
         task = task or task_of(_common_parts(surveys, windows))

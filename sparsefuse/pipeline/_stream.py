@@ -1,6 +1,6 @@
 """Fusing the frames of a video or a live camera, one moment after another."""
 
-import operator
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -157,8 +157,7 @@ class Stream:
 
     def _follow(self, surveys: Sequence[Survey]) -> None:
         setup = self._plan.setup.with_gaps_of(surveys)
-        are_dark = list(map(is_dark, surveys))
-        is_cut = any(map(operator.gt, self._were_dark, are_dark))
+        is_cut = not all(map(is_dark, itertools.compress(surveys, self._were_dark)))
         if not all(self._fixed):
             values, is_stack = [each.values() for each in surveys], setup.task == "focus"
             targets = source_windows(values, self._fixed, same_sensor=is_stack, all_raw=True)
@@ -171,6 +170,6 @@ class Stream:
             windows = targets if is_lost else list(map(drifted, setup.windows, targets))
             setup, is_cut = setup._replace(windows=windows), is_cut or is_lost
         if is_cut:  # What the method learned may have been a closed shutter's noise.
-            self._plan, self._were_dark = self._plan._replace(recipe=self._recipe), are_dark
-            self._damper = Damper()
+            self._plan, self._damper = self._plan._replace(recipe=self._recipe), Damper()
+            self._were_dark = list(map(is_dark, surveys))
         self._plan = self._plan._replace(setup=setup)

@@ -52,12 +52,10 @@ def fuse_volumes(
     if not all(len(each) for each in values):
         raise ValueError("a volume holds only NaN")
     given = given_windows(data_range, [each.dtype for each in values])
-    for each, window, path in zip(values, given, paths, strict=True):
-        if window:
-            require_overlap(each, window, str(path))
+    names = list(map(str, paths))
+    require_overlap(values, given, names)
     windows = source_windows(values, given, same_sensor=task == "focus")
     del values
-    names = list(map(str, paths))
     recipe.admit([grid.voxels.shape[2:4]] * len(paths), names)
 
     def views(time: int, index: int) -> list[NDArray[Any]]:
