@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsefuse._jit import inlined, kernel
+from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._regions import whole
 from sparsefuse._threads import map_blocks, over_rows
 from sparsefuse.methods._base import CoarseLevel, Job, Plane, Tiling

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsefuse import _simd as simd
 from sparsefuse._checks import boolean, non_negative, positive_int
-from sparsefuse._jit import inlined, kernel
+from sparsefuse._numba import simd
+from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._progress import track
 from sparsefuse.methods._base import Fusion, Job, Method, Plane, option
 

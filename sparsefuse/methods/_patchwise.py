@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse import _checks
-from sparsefuse import _simd as simd
-from sparsefuse._jit import kernel
+from sparsefuse._numba import simd
+from sparsefuse._numba.jit import kernel
 from sparsefuse._progress import track
 from sparsefuse._threads import map_blocks, spans
 from sparsefuse.io._dictionaries import load_dictionary

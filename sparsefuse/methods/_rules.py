@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsefuse._jit import inlined, kernel
+from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._threads import over_rows
 from sparsefuse.sparse._codes import Codes, l1_norms
 from sparsefuse.transforms._filters import mirror

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from sparsefuse import _simd as simd
-from sparsefuse._jit import inlined, kernel
+from sparsefuse._numba import simd
+from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse.metrics._base import Doubles
 
 _LANES = 8

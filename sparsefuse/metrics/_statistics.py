@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsefuse._jit import kernel
+from sparsefuse._numba.jit import kernel
 from sparsefuse.metrics._base import FUSED, Doubles, Request, stretch, sum_over_bands
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sparsefuse import _checks
 from sparsefuse._errors import OptionError
-from sparsefuse._jit import inlined, kernel
+from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._threads import over_rows
 from sparsefuse.methods._base import Fusion, Plane
 from sparsefuse.pipeline._layers import Layer

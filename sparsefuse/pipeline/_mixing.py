@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsefuse._jit import kernel
+from sparsefuse._numba.jit import kernel
 from sparsefuse._regions import Region, shape_of
 from sparsefuse.methods._base import Plane, Selection
 from sparsefuse.pipeline._colour import kernel_input, on_unit_scale

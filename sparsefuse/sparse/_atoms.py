@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sparsefuse import _checks
-from sparsefuse import _simd as simd
-from sparsefuse._jit import inlined, kernel
-from sparsefuse._matmul import WIDTH, product, spaced_zeros
+from sparsefuse._numba import simd
+from sparsefuse._numba.jit import inlined, kernel
+from sparsefuse._numba.matmul import WIDTH, product, spaced_zeros
 from sparsefuse._threads import map_blocks, spans
 from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, MAX_GRAM_ATOMS, PANEL, Atoms
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from sparsefuse import _checks
 from sparsefuse._errors import OptionError
-from sparsefuse._matmul import pad_matrix, product
+from sparsefuse._numba.matmul import pad_matrix, product
+from sparsefuse._numba.simd import aligned_zeros
 from sparsefuse._progress import track
-from sparsefuse._simd import aligned_zeros
 from sparsefuse._threads import spans
 from sparsefuse.sparse import _network as network
 from sparsefuse.sparse._sampling import draw

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsefuse import _simd as simd
-from sparsefuse._jit import kernel
-from sparsefuse._matmul import WIDE
+from sparsefuse._numba import simd
+from sparsefuse._numba.jit import kernel
+from sparsefuse._numba.matmul import WIDE
 
 
 class Codes(NamedTuple):

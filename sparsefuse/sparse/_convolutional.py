@@ -15,11 +15,11 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import fft
 
 from sparsefuse import _checks
-from sparsefuse import _simd as simd
-from sparsefuse._jit import inlined, kernel
-from sparsefuse._matmul import WIDTH, matmul, pad_matrix, spaced_zeros
+from sparsefuse._numba import simd
+from sparsefuse._numba.jit import inlined, kernel
+from sparsefuse._numba.matmul import WIDTH, matmul, pad_matrix, spaced_zeros
+from sparsefuse._numba.simd import CACHE_LINE
 from sparsefuse._progress import track
-from sparsefuse._simd import CACHE_LINE
 from sparsefuse._threads import map_blocks, spans, thread_count
 
 _RELAXATION = 1.8

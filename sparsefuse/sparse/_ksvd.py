@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from sparsefuse import _checks
-from sparsefuse import _simd as simd
-from sparsefuse._jit import kernel
-from sparsefuse._matmul import WIDTH, pad_matrix, product
+from sparsefuse._numba import simd
+from sparsefuse._numba.jit import kernel
+from sparsefuse._numba.matmul import WIDTH, pad_matrix, product
 from sparsefuse._progress import track
 from sparsefuse.sparse._atoms import dot, unit_rows
 from sparsefuse.sparse._codes import Codes, add_atoms

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsefuse._simd import REGISTER_BYTES, aligned_zeros
+from sparsefuse._numba.simd import REGISTER_BYTES, aligned_zeros
 
 LANES = 16
 """Signals that advance together."""

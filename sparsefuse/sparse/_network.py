@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from sparsefuse import _simd as simd
-from sparsefuse._jit import inlined, kernel
-from sparsefuse._matmul import WIDTH, matmul, spaced_zeros
+from sparsefuse._numba import simd
+from sparsefuse._numba.jit import inlined, kernel
+from sparsefuse._numba.matmul import WIDTH, matmul, spaced_zeros
+from sparsefuse._numba.references import by_reference
 from sparsefuse._threads import map_blocks
 from sparsefuse.sparse import _rounds as tasks
-from sparsefuse.sparse._references import by_reference
 
 _ADAM_DECAYS = 0.9, 0.99
 _N_ROUNDS, _N_SHARDS = 3, 4

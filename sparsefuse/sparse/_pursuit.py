@@ -16,9 +16,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsefuse import _simd as simd
-from sparsefuse._jit import inlined, kernel
-from sparsefuse._matmul import WIDE, WIDTH
+from sparsefuse._numba import simd
+from sparsefuse._numba.jit import inlined, kernel
+from sparsefuse._numba.matmul import WIDE, WIDTH
+from sparsefuse._numba.references import by_reference
 from sparsefuse.sparse import _screen as screen
 from sparsefuse.sparse._atoms import dot, peaks_of, products
 from sparsefuse.sparse._layout import (
@@ -31,7 +32,6 @@ from sparsefuse.sparse._layout import (
     Atoms,
     Workspace,
 )
-from sparsefuse.sparse._references import by_reference
 
 _HEADROOM = 1.25  # Coefficients up to this many times a signal's norm fit in int16.
 

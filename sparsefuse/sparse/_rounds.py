@@ -11,7 +11,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from sparsefuse._jit import inlined
+from sparsefuse._numba.jit import inlined
 
 _CLAIMED, _FINISHED = 0, 1
 

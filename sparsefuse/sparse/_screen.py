@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsefuse import _simd as simd
-from sparsefuse._jit import inlined
-from sparsefuse._matmul import WIDTH
+from sparsefuse._numba import simd
+from sparsefuse._numba.jit import inlined
+from sparsefuse._numba.matmul import WIDTH
 from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, LANES, PANEL, SQUARE, Atoms, Workspace
 
 _PANEL_VALUES = 2 * PANEL

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsefuse import _checks
-from sparsefuse import _simd as simd
-from sparsefuse._jit import inlined, kernel
-from sparsefuse._simd import CACHE_LINE
+from sparsefuse._numba import simd
+from sparsefuse._numba.jit import inlined, kernel
+from sparsefuse._numba.simd import CACHE_LINE
 from sparsefuse._threads import map_blocks, spans
 
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import fft
 
 from sparsefuse import _checks
-from sparsefuse._jit import kernel
+from sparsefuse._numba.jit import kernel
 from sparsefuse._threads import over_rows
 
 _ROOT2 = math.sqrt(2)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sparsefuse import _checks
-from sparsefuse._jit import kernel
+from sparsefuse._numba.jit import kernel
 from sparsefuse._threads import over_rows, thread_count
 from sparsefuse.transforms import _nonsubsampled as shared
 from sparsefuse.transforms._nonsubsampled import Decomposition, Frame, P, Pyramid, Q

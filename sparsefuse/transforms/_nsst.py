@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy import fft
 
 from sparsefuse import _checks
-from sparsefuse._matmul import pad_matrix, product
+from sparsefuse._numba.matmul import pad_matrix, product
 from sparsefuse._threads import thread_count
 from sparsefuse.transforms import _nonsubsampled as shared
 from sparsefuse.transforms._nonsubsampled import Decomposition, Frame, P, Pyramid, Q

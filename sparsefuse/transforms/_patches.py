@@ -9,9 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
 from sparsefuse import _checks
-from sparsefuse import _simd as simd
 from sparsefuse._errors import OptionError
-from sparsefuse._jit import kernel
+from sparsefuse._numba import simd
+from sparsefuse._numba.jit import kernel
 
 _RUN = 8  # Pixels moved at once: one row of the usual patch.
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsefuse._jit import kernel
+from sparsefuse._numba.jit import kernel
 from sparsefuse._threads import over_rows
 from sparsefuse.transforms._filters import mirror
 

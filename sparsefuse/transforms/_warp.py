@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse import _checks
-from sparsefuse._jit import inlined, kernel
+from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._regions import Region, whole
 from sparsefuse._threads import over_rows
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsefuse import _checks
-from sparsefuse._simd import padded
+from sparsefuse._numba.simd import padded
 from sparsefuse.sparse._atoms import prepare_atoms
 from sparsefuse.sparse._codes import Codes
 from sparsefuse.sparse._layout import DEPENDENCE, ROUNDING

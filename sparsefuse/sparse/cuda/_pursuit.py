@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from numpy import int32
 
-from sparsefuse._simd import padded
+from sparsefuse._numba.simd import padded
 from sparsefuse.sparse.cuda._platform import N_TEAMS, TEAM, WARP, cuda, device_function
 from sparsefuse.sparse.cuda._teams import (
     ROUNDS,

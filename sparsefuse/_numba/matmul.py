@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from sparsefuse import _simd as simd
-from sparsefuse._jit import inlined, kernel
+from sparsefuse._numba import simd
+from sparsefuse._numba.jit import inlined, kernel, subroutine
 
 WIDTH = 16
 """Rows of floats are padded to a multiple of this."""
@@ -19,7 +19,7 @@ WIDE = 4 * WIDTH
 _TILE_BYTES = 2 * simd.REGISTER_BYTES  # Four such rows of sums keep the multipliers busy.
 
 
-@kernel
+@subroutine
 def matmul(left: NDArray[Any], right: NDArray[Any], out: NDArray[Any]) -> None:
     """Set `out` to `left @ right`. Its sides are multiples of 4 and WIDTH.
 
@@ -71,5 +71,10 @@ def pad_matrix(matrix: NDArray[Any], dtype: DTypeLike = np.float32) -> NDArray[A
 def product(left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
     """Return what `matmul` computes."""
     out = spaced_zeros(len(left), right.shape[1], right.dtype)
-    matmul(left, right, out)
+    _matmul_from_python(left, right, out)
     return out
+
+
+@kernel
+def _matmul_from_python(left: NDArray[Any], right: NDArray[Any], out: NDArray[Any]) -> None:
+    matmul(left, right, out)

@@ -7,7 +7,7 @@ that is much of the time it takes to compile. Inlining removes the pointer again
 from typing import Any
 
 from numba import extending, types
-from numba.core import cgutils, imputils
+from numba.core import cgutils
 from numba.core.typing import templates
 
 
@@ -35,7 +35,7 @@ class _Fields(templates.AttributeTemplate):
         return dict(zip(kind.target.fields, kind.target.types, strict=True)).get(name)
 
 
-@imputils.lower_getattr_generic(_Reference)
+@extending.lower_getattr_generic(_Reference)
 def _(context: Any, builder: Any, kind: _Reference, pointer: Any, name: str) -> Any:
     return builder.load(cgutils.gep_inbounds(builder, pointer, 0, kind.target.fields.index(name)))
 

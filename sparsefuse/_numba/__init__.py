@@ -1,0 +1,1 @@
+"""What kernels are built from: the decorators, explicit vectors and a matrix product."""

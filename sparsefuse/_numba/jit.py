@@ -1,0 +1,77 @@
+"""The decorators that every Numba kernel uses."""
+
+import functools
+import hashlib
+import logging
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+# Kernels fill arrays that Python allocated, so they need no reference counting.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
+_NEWEST_TESTED = 0, 68
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls. It releases the GIL and cannot allocate."""
+    # Numba names cache files so, and watches only a kernel's own source, not what it inlines.
+    function.__qualname__ += f"_{_kernel_sources_digest()}"
+    try:
+        dispatcher: Any = numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # No cache folder is writable.
+        dispatcher = numba.njit(**_OPTIONS)(function)
+    if numba.version_info.short <= _NEWEST_TESTED:
+        # A cached kernel does not need the compiler, which takes 0.15 s and 40 MB to load.
+        dispatcher.targetctx = dispatcher.targetctx.subtarget(refresh=lambda: None)
+    folder, is_first_call = dispatcher.stats.cache_path, True
+
+    def cache_files() -> list[Path]:
+        return list(Path(folder).glob(f"*.{function.__qualname__}-*.nb?")) if folder else []
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal is_first_call
+        if is_first_call and not cache_files():
+            _announce_compilation(is_cached=bool(folder))
+        is_first_call = False
+        try:
+            return dispatcher(*arguments)
+        except (EOFError, pickle.UnpicklingError, OSError):  # A damaged cache, or a full disk
+            for path in cache_files():
+                path.unlink(missing_ok=True)
+            return dispatcher(*arguments)
+
+    return call
+
+
+def subroutine(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """Compile a function that only kernels call."""
+    return numba.njit(**_OPTIONS, **options, no_cpython_wrapper=True)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a small `subroutine`, into each of its callers."""
+    return subroutine(function, forceinline=True)
+
+
+@functools.cache
+def _kernel_sources_digest() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    return hashlib.sha256(b"".join(text for text in sources if b"numba" in text)).hexdigest()[:12]
+
+
+@functools.cache
+def _announce_compilation(is_cached: bool) -> None:
+    advice = "to keep them, set NUMBA_CACHE_DIR to a writable folder"
+    logging.getLogger("sparsefuse").info(
+        "Compiling kernels for this processor; %s.",
+        "later runs reuse them" if is_cached else advice,
+    )
