@@ -4,9 +4,7 @@ import importlib.util
 collect_ignore = ["sparsefuse/sparse/cuda"]
 for module, paths in {
     "av": ["sparsefuse/io/_video.py"],
-    "dask": ["sparsefuse/pipeline/_dask.py", "sparsefuse/pipeline/_graph.py"],
-    "nibabel": ["sparsefuse/io/_volumes.py", "sparsefuse/pipeline/_volumes.py"],
-    "pydicom": ["sparsefuse/io/_volumes.py", "sparsefuse/pipeline/_volumes.py"],
+    "dask": ["sparsefuse/fusion/_dask.py"],
     "torch": ["sparsefuse/deep", "tests/naive_deep.py"],
 }.items():
     if importlib.util.find_spec(module) is None:

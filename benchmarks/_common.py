@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 import sparsefuse as sf
-from sparsefuse.io._write import write_image
+from sparsefuse.io._images import write_image
 
 DATA = Path(os.environ.get("SPARSEFUSE_DATA", "../shared")).resolve() / "data"
 sys.path.append(str(Path(__file__).parents[1]))  # For the tests' plain versions

@@ -21,7 +21,15 @@ from skimage import color, data
 import sparsefuse as sf
 from sparsefuse.sparse.cuda._platform import cuda, require_gpu, xp
 
-PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/test_cuda.py"]
+PYTEST = [
+    sys.executable,
+    "-m",
+    "pytest",
+    "-q",
+    "-p",
+    "no:cacheprovider",
+    "tests/sparse/test_cuda.py",
+]
 SANITIZED = "streaming or neighbours or (fusion_matches and focus)"
 N_SIGNALS = 8_000_000
 
@@ -33,7 +41,7 @@ def passes(command):
 
 
 def check():
-    others = "tests/test_omp.py", "tests/test_deep.py"
+    others = "tests/sparse/test_omp.py", "tests/deep/test_deep.py"
     commands = {"tests": [*PYTEST, *others, "-k", "cuda and not the_kernels"]}
     if sanitizer := shutil.which("compute-sanitizer"):
         for tool in "memcheck", "racecheck":

@@ -9,7 +9,7 @@ from auto import ENFUSE
 from skimage.restoration import denoise_nl_means
 
 import sparsefuse as sf
-from sparsefuse.io._write import write_image
+from sparsefuse.io._images import write_image
 from sparsefuse.transforms._warp import warp
 
 SETS = {

@@ -20,7 +20,7 @@ from PIL import Image
 import sparsefuse as sf
 from sparsefuse._regions import Grid
 from sparsefuse.cli import main
-from sparsefuse.io._write import write_image
+from sparsefuse.io._images import write_image
 
 
 def write_stack(folder, count, height, width, suffix):

@@ -1,4 +1,4 @@
-"""Rectangles of pixels, and grids of them."""
+"""Rectangles of pixels, and the one way in which images are cut into tiles."""
 
 import bisect
 import itertools
@@ -55,7 +55,7 @@ def assembled(
             return values
         if out is None:
             shape = (*values.shape[:axis], *shape_of(region), *values.shape[axis + 2 :])
-            out = (np.ma.empty if np.ma.isMaskedArray(values) else np.empty)(shape, values.dtype)
+            out = np.empty(shape, values.dtype)
         out[*[slice(None)] * axis, *within(place, region)] = values
     return out
 
@@ -84,6 +84,22 @@ class Grid(NamedTuple):
     @classmethod
     def regular(cls, shape: Sequence[int], tile: Sequence[int]) -> "Grid":
         return cls(*([*range(0, shape[axis], tile[axis]), shape[axis]] for axis in (0, 1)))
+
+    @classmethod
+    def even(cls, region: Region, side: int, unit: int = 1) -> "Grid":
+        """Cut a region into nearly equal tiles of about `side`, at multiples of `unit` into it."""
+        edges = []
+        for span, length in zip(region, shape_of(region), strict=True):
+            count = -(-length // side)
+            starts = (span.start + at * length // count // unit * unit for at in range(count))
+            edges.append([*starts, span.stop])
+        return cls(*edges)
+
+    def with_halos(
+        self, halo: int, shape: Sequence[int], step: int = 1
+    ) -> list[tuple[Region, Region]]:
+        """Return each tile's own region, and that region `grown`."""
+        return [(core, grown(core, halo, shape, step)) for core in self.regions()]
 
     @property
     def n_columns(self) -> int:

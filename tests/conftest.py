@@ -23,7 +23,8 @@ def shared():
     """The folder of research images and reference values, which cannot be redistributed."""
     folder = Path(os.environ.get("SPARSEFUSE_DATA", "../shared")).resolve()
     if not (folder / "data").is_dir():
-        pytest.skip("needs the research images: set SPARSEFUSE_DATA to their folder")
+        stop = pytest.fail if os.environ.get("SPARSEFUSE_REQUIRE_DATA") else pytest.skip
+        stop("needs the research images: set SPARSEFUSE_DATA to their folder")
     return folder
 
 

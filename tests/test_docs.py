@@ -12,9 +12,9 @@ from skimage import data
 
 import sparsefuse as sf
 from tests.devices import has_gpu
+from tests.files import save
 from tests.images import centred_patches, focus_stack, photograph, thermal_pair
-from tests.test_compare import save
-from tests.test_sequences import write_video
+from tests.workflows.test_sequences import write_video
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

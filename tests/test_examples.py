@@ -77,5 +77,6 @@ def test_densefuse_table(run_example, shared):
     for label in "Low pass", "GTF", "U2Fusion", "DenseFuse addition", "DenseFuse l1":
         assert (np.abs(errors[label]) <= [0.01] + [0.005] * 6).all(), (label, errors[label])
     assert (errors["Refined DenseFuse"][[1, 3, 4]] >= -0.005).all()
-    if (shortfall := -errors["Refined DenseFuse"][5]) > 0.005:
-        pytest.xfail(f"our weights are {shortfall:.4f} below the paper's SSIM")
+    # Our weights miss the paper's SSIM (docs/densefuse.md), but must keep its claim to the best.
+    ssims = {row.label: row.means["ssim_a"].value for row in results["summary"]}
+    assert max(ssims, key=ssims.get) == "Refined DenseFuse"

@@ -1,10 +1,9 @@
 """What the commands share: errors, notes and options."""
 
-import atexit
 import contextlib
-import gc
 import json
 import logging
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,8 @@ from typing import Any
 import click
 
 from sparsefuse._errors import MissingExtraError, OptionError
-from sparsefuse._names import DEVICES, TASKS
 from sparsefuse._progress import show_progress
+from sparsefuse._tasks import DEVICES, TASKS
 
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -33,13 +32,14 @@ class Program(click.Group):
     """Shows the library's notes and progress, and turns its errors into one line each."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        atexit.register(gc.freeze)  # Collecting Numba's modules would be a quarter of a short run.
         notes, logger = _Notes(), logging.getLogger("sparsefuse")
         level = logger.level
         logger.setLevel(logging.INFO)
         logging.root.addHandler(notes)
         try:
-            with show_progress(delay=1, disable=None, leave=False):
+            with show_progress(delay=1, disable=None, leave=False), warnings.catch_warnings():
+                # Theirs are of odd metadata, and may quote a patient's identifiers.
+                warnings.filterwarnings("ignore", module=r"PIL\.|pydicom")
                 return super().invoke(ctx)
         except OptionError as error:
             raise _WrongUsage(str(error)) from error
@@ -106,6 +106,11 @@ threads_option = click.option(
     type=click.IntRange(min=1),
     metavar="N",
     help="Threads to use.  [default: all cores]",
+)
+overwrite_option = click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Replace even a file that was edited, or that sparsefuse did not write.",
 )
 device_option = click.option(
     "--device", type=click.Choice(DEVICES), default="cpu", show_default=True, help="Where to run."

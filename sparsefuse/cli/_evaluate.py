@@ -10,11 +10,12 @@ from typing import Any
 import click
 
 from sparsefuse._errors import OptionError
-from sparsefuse._names import DEFAULT_METHOD
+from sparsefuse._tasks import DEFAULT_METHOD
 from sparsefuse.cli._common import (
     PATH,
     data_range_option,
     device_option,
+    overwrite_option,
     parse_settings,
     task_option,
     threads_option,
@@ -79,6 +80,7 @@ def score(sources: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
 @task_option
 @threads_option
 @device_option
+@overwrite_option
 def compare(
     dataset: tuple[Path, ...],
     output: Path,

@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from sparsefuse._names import DEFAULT_METHOD
-from sparsefuse.cli._common import PATH
+from sparsefuse._tasks import DEFAULT_METHOD
+from sparsefuse.cli._common import PATH, overwrite_option
 from sparsefuse.cli._fusion_options import (
     fusion_options,
-    order_from,
+    options_from,
     parse_numbers,
     reading_options,
     suffix_option,
@@ -30,6 +30,7 @@ def fuse(
     output: Path,
     new_map: Path | None,
     given_map: Path | None,
+    overwrite: bool,
     **settings: Any,
 ) -> None:
     """Fuse two or more images of one scene.
@@ -37,9 +38,9 @@ def fuse(
     Give the infrared, CT or PET image first. A folder or a multi-page file is a focus stack.
     NIfTI files and DICOM series are fused into a .nii or .nii.gz file.
     """
-    from sparsefuse.pipeline._files import fuse_files
+    from sparsefuse.workflows._fuse import fuse_files
 
-    fuse_files(sources, output, order_from(sources[0], **settings), new_map, given_map)
+    fuse_files(sources, output, options_from(sources[0], **settings), new_map, given_map, overwrite)
     click.echo(output)
 
 
@@ -51,15 +52,22 @@ def fuse(
 @fusion_options
 @tile_option
 def batch(
-    folders: tuple[Path, ...], output: Path, suffix: str, scheduler: str | None, **settings: Any
+    folders: tuple[Path, ...],
+    output: Path,
+    suffix: str,
+    scheduler: str | None,
+    overwrite: bool,
+    **settings: Any,
 ) -> None:
     """Fuse the files of the same name in two or more folders, or each stack in one folder.
 
     Run again, it does only what is missing or out of date.
     """
-    from sparsefuse.pipeline._batch import fuse_batch
+    from sparsefuse.workflows._batch import fuse_batch
 
-    counts = fuse_batch(folders, output, order_from(folders[0], **settings), suffix, scheduler)
+    counts = fuse_batch(
+        folders, output, options_from(folders[0], **settings), suffix, scheduler, overwrite
+    )
     click.echo(", ".join(f"{counts[kind]} {kind}" for kind in ("fused", "up to date", "failed")))
     if counts["failed"]:
         raise click.exceptions.Exit(1)
@@ -77,12 +85,19 @@ def batch(
 )
 @fusion_options
 def sequence(
-    sources: tuple[Path, ...], output: Path, suffix: str, fps: float | None, **settings: Any
+    sources: tuple[Path, ...],
+    output: Path,
+    suffix: str,
+    fps: float | None,
+    overwrite: bool,
+    **settings: Any,
 ) -> None:
     """Fuse videos, folders of frames or multi-page files, frame by frame and without flicker."""
-    from sparsefuse.pipeline._sequences import fuse_sequences
+    from sparsefuse.workflows._sequence import fuse_sequences
 
-    count = fuse_sequences(sources, output, order_from(sources[0], **settings), suffix, fps)
+    count = fuse_sequences(
+        sources, output, options_from(sources[0], **settings), suffix, fps, overwrite
+    )
     click.echo(f"Fused {count} frames.", err=True)
     click.echo(output)
 
@@ -99,15 +114,18 @@ def sequence(
 )
 @reading_options
 def register(
-    sources: tuple[Path, ...], output: Path, points: tuple[str, ...], **reading: Any
+    sources: tuple[Path, ...],
+    output: Path,
+    points: tuple[str, ...],
+    overwrite: bool,
+    **settings: Any,
 ) -> None:
     """Save how a rig's images align, for `fuse --transform`."""
-    from sparsefuse.pipeline._files import register_files
-    from sparsefuse.pipeline._orders import Reading
+    from sparsefuse.workflows._fuse import register_files
 
     rows = [parse_numbers(point, "--point", 2 * len(sources)) for point in points]
     places = [list(zip(row[::2], row[1::2], strict=True)) for row in rows]
-    register_files(sources, output, places or None, Reading(**reading))
+    register_files(sources, output, places or None, options_from(sources[0], **settings), overwrite)
     click.echo(output)
 
 
@@ -134,17 +152,20 @@ def methods() -> None:
 @click.option(
     "-o", "--output", default="sparsefuse-demo", show_default=True, type=PATH, help="A folder."
 )
-def demo(output: Path) -> None:
+@overwrite_option
+def demo(output: Path, overwrite: bool) -> None:
     """Make a multi-focus pair and fuse it. Needs no download."""
-    from sparsefuse.pipeline._demo import run_demo
+    from sparsefuse.workflows._demo import run_demo
 
-    for name, psnr in run_demo(output).items():
+    for name, psnr in run_demo(output, overwrite).items():
         click.echo(f"{name:5}  {psnr:.1f} dB against the truth")
     click.echo(f"See {output / 'comparison.png'}")
 
 
 def _as_typed(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+    return (
+        value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), default=str)
+    )
 
 
 COMMANDS = [fuse, batch, sequence, register, methods, demo]

@@ -9,10 +9,11 @@ from typing import Any
 import click
 
 from sparsefuse._errors import OptionError
-from sparsefuse._names import DEFAULT_METHOD
+from sparsefuse._tasks import DEFAULT_METHOD
 from sparsefuse.cli._common import (
     PATH,
     device_option,
+    overwrite_option,
     parse_range,
     settings_option,
     task_option,
@@ -38,6 +39,7 @@ def _ranges(context: click.Context, parameter: click.Parameter, texts: list[str]
 def reading_options(function: Callable[..., None]) -> Callable[..., None]:
     return with_options(
         function,
+        overwrite_option,
         threads_option,
         click.option(
             "--max-pixels",
@@ -69,7 +71,11 @@ tile_option = click.option(
     help="Fuse in tiles of this side.  [default: tiles for large images and deep stacks]",
 )
 suffix_option = click.option(
-    "--suffix", default=".png", show_default=True, help="The format of images written to a folder."
+    "--suffix",
+    default=".png",
+    show_default=True,
+    callback=lambda context, parameter, text: "." + text.lstrip("."),
+    help="The format of images written to a folder.",
 )
 
 
@@ -105,16 +111,23 @@ def fusion_options(function: Callable[..., None]) -> Callable[..., None]:
     )
 
 
-def order_from(
-    first: Path, method: str, options: dict[str, Any], window: list[float] | None, **settings: Any
+def options_from(
+    first: Path,
+    ranges: list[Any],
+    method: str = "average",
+    options: dict[str, Any] | None = None,
+    window: list[float] | None = None,
+    **settings: Any,
 ) -> Any:
-    """Sort the values of `fusion_options`."""
-    from sparsefuse.pipeline._orders import Order, Reading
+    """Turn the values of `fusion_options`, or of `reading_options` alone, into `Options`."""
+    from sparsefuse.fusion._options import Options
 
-    reading = Reading(**{name: settings.pop(name) for name in Reading._fields})
     if window:
         level, width = window
-        ranges = [*reading.ranges, ("0", (level - width / 2, level + width / 2))]
-        reading = reading._replace(ranges=ranges)
+        ranges = [*ranges, ("0", (level - width / 2, level + width / 2))]
         click.echo(f"Taking {first} as the CT source.", err=True)
-    return Order(method, options, settings, reading)
+    plain = [bounds for source, bounds in ranges if source is None]
+    if 0 < len(plain) < len(ranges):
+        raise OptionError("name the source of each range, as in --range FILE=LOW:HIGH")
+    data_range = plain[0] if len(plain) == 1 else plain or dict(ranges) or None
+    return Options(method, options or {}, data_range=data_range, **settings)

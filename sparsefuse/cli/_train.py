@@ -1,14 +1,19 @@
 """The `train` commands."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 
-from sparsefuse._names import DEVICES
 from sparsefuse._progress import show_progress
-from sparsefuse.cli._common import PATH, settings_option, threads_option, with_options
+from sparsefuse._tasks import DEVICES
+from sparsefuse.cli._common import (
+    PATH,
+    overwrite_option,
+    settings_option,
+    threads_option,
+    with_options,
+)
 
 _COUNT = click.IntRange(min=1)
 
@@ -21,6 +26,7 @@ def train() -> None:
 def _training_command(function: Callable[..., None]) -> click.Command:
     function = with_options(
         function,
+        overwrite_option,
         threads_option,
         click.option("--seed", type=click.IntRange(min=0), default=0),
         click.option("-o", "--output", required=True, type=PATH, help="The .npz file to write."),
@@ -29,10 +35,13 @@ def _training_command(function: Callable[..., None]) -> click.Command:
     return train.command()(function)
 
 
-def _run(training: Callable[..., list[Path]], settings: dict[str, Any]) -> None:
+def _run(training: Callable[..., None], settings: dict[str, Any], *pictures: str) -> None:
+    from sparsefuse.workflows._training import TrainingFiles
+
+    files = TrainingFiles(*map(settings.pop, ("images", "output", "overwrite")), *pictures)
     with show_progress():
-        written = training(settings.pop("images"), **settings)
-    click.echo("\n".join(map(str, written)))
+        training(files, **settings)
+    click.echo("\n".join(map(str, [files.output, *files.pictures.values()])))
 
 
 @_training_command
@@ -46,9 +55,9 @@ def dictionary(**settings: Any) -> None:
 
     A picture of the atoms and the loss curve are written beside it.
     """
-    from sparsefuse.pipeline._training import train_dictionary
+    from sparsefuse.workflows._training import train_dictionary
 
-    _run(train_dictionary, settings)
+    _run(train_dictionary, settings, "atoms", "loss")
 
 
 @_training_command
@@ -57,9 +66,9 @@ def dictionary(**settings: Any) -> None:
 @click.option("--steps", "n_steps", type=_COUNT, default=500, help="Crops to learn from.")
 def filters(**settings: Any) -> None:
     """Learn convolutional filters from files or folders, for `fuse -m csr -p filters=FILE`."""
-    from sparsefuse.pipeline._training import train_filters
+    from sparsefuse.workflows._training import train_filters
 
-    _run(train_filters, settings)
+    _run(train_filters, settings, "atoms")
 
 
 @_training_command
@@ -82,6 +91,6 @@ def densefuse(**settings: Any) -> None:
     The best epoch and the loss curve are written as it goes. After an interruption, run the same
     command again and it resumes.
     """
-    from sparsefuse.pipeline._training import train_densefuse
+    from sparsefuse.workflows._training import train_densefuse
 
-    _run(train_densefuse, settings)
+    _run(train_densefuse, settings, "loss")

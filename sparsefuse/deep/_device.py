@@ -1,9 +1,11 @@
-"""Where and how torch runs."""
+"""Where and how torch runs, without touching its process-wide settings."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any
 
+import threadpoolctl
 import torch
 
 
@@ -22,12 +24,13 @@ def placed(network: Any, device: torch.device) -> Any:
 
 
 @contextlib.contextmanager
-def torch_settings(n_threads: int) -> Iterator[None]:
-    """Use `n_threads`, and true float32 on a GPU: shorter floats are off by several grey levels."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(n_threads)
-    try:
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-            yield
-    finally:
-        torch.set_num_threads(before)
+def running(n_threads: int, device: str) -> Iterator[None]:
+    """Use `n_threads` and float32. OpenMP's count and autocast belong to the calling thread."""
+    torch.get_num_threads()  # A thread's first call would otherwise reset the count.
+    with _openmp().limit(limits=n_threads), torch.autocast(device, enabled=False):
+        yield
+
+
+@functools.cache
+def _openmp() -> Any:
+    return threadpoolctl.ThreadpoolController().select(user_api="openmp")

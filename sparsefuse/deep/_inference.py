@@ -1,7 +1,6 @@
 """Running the networks on images of any size, in tiles that stay in cache."""
 
 import copy
-import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,9 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sparsefuse._progress import track
-from sparsefuse._regions import Region
+from sparsefuse._regions import Grid, Region, whole
 from sparsefuse.deep import _rules as rules
-from sparsefuse.deep._device import placed, torch_device, torch_settings
+from sparsefuse.deep._device import placed, running, torch_device
 from sparsefuse.deep._networks import Borders, DenseFuse, U2Fusion
 
 TILE_SIDES = {"cpu": 128, "cuda": 1024}
@@ -37,7 +36,7 @@ def fuse_densefuse(
     energies: NDArray[np.float32] | None = None,
 ) -> NDArray[np.float32]:
     """`rule` is "add", "l1" or "refined", which may be given a larger image's `energies`."""
-    with torch_settings(n_threads), torch.inference_mode():
+    with running(n_threads, device), torch.inference_mode():
         run = _Run(network, planes, device)
         weights = torch.ones(len(planes), device=run.device)
         if rule == "refined":
@@ -54,14 +53,14 @@ def feature_energies(
     network: DenseFuse, planes: Planes, core: Region, device: str, n_threads: int
 ) -> NDArray[np.float32]:
     """Sum each feature map's squared Laplacian over `core`, for each source."""
-    with torch_settings(n_threads), torch.inference_mode():
+    with running(n_threads, device), torch.inference_mode():
         return _Run(network, planes, device, core).energies(0).cpu().numpy()
 
 
 def fuse_u2fusion(
     network: U2Fusion, planes: Planes, device: str, n_threads: int
 ) -> NDArray[np.float32]:
-    with torch_settings(n_threads), torch.inference_mode():
+    with running(n_threads, device), torch.inference_mode():
         run = _Run(network, planes, device)
         for tile in track(run.tiles, "Fusing"):
             pair = torch.cat([run.cut(tile, 1), run.cut(tile, 0)], 1)
@@ -73,7 +72,7 @@ def fuse_u2fusion(
 
 class _Run:
     def __init__(
-        self, network: Any, planes: Planes, device: str, core: Region = np.s_[:, :]
+        self, network: Any, planes: Planes, device: str, core: Region | None = None
     ) -> None:
         self.device, self.shape = torch_device(device), planes[0].shape
         self.network = placed(copy.deepcopy(network), self.device)
@@ -85,21 +84,14 @@ class _Run:
         self.fused = np.empty_like(self.planes[0])
         self.kept: dict[int, list[Tensor]] = {}
         halo, side = len(network.encoder) + len(network.decoder), TILE_SIDES[self.device.type]
-        axes = []
-        for span, length in zip(core, self.fused.shape, strict=True):
-            first, stop, _ = span.indices(length)
-            stop = stop if stop + halo <= length else length  # With the padding
-            count = -(-(stop - first) // side)
-            cuts = (first + index * (stop - first) // count for index in range(count + 1))
-            axes.append(
-                [
-                    (slice(a, b), slice(max(a - halo, 0), b + halo), int(a == 0), int(b == length))
-                    for a, b in itertools.pairwise(cuts)
-                ]
-            )
+        # Short of the edge by less than a halo, a core goes on to it, as into the padding.
+        rows, columns = (
+            slice(span.start, span.stop if span.stop + halo <= length else length)
+            for span, length in zip(core or whole(self.shape), self.fused.shape, strict=True)
+        )
         self.tiles = [
-            _Tile((rows[0], columns[0]), (rows[1], columns[1]), Borders(*columns[2:], *rows[2:]))
-            for rows, columns in itertools.product(*axes)
+            _Tile(place, outer, Borders.of(place, self.fused.shape))
+            for place, outer in Grid.even((rows, columns), side).with_halos(halo, self.fused.shape)
         ]
 
     def encode(self, tile: _Tile) -> list[Tensor]:

@@ -17,6 +17,13 @@ class Borders(NamedTuple):
     top: int = 1
     bottom: int = 1
 
+    @classmethod
+    def of(cls, tile: tuple[slice, slice], shape: Sequence[int]) -> "Borders":
+        rows, columns = (
+            (int(x.start == 0), int(x.stop == n)) for x, n in zip(tile, shape, strict=True)
+        )
+        return cls(*columns, *rows)
+
     def trim(self, maps: Tensor, margin: int) -> Tensor:
         left, right, top, bottom = (margin * (1 - side) for side in self)
         return maps[..., top : maps.shape[-2] - bottom, left : maps.shape[-1] - right]
@@ -55,6 +62,15 @@ class _Mirror(torch.autograd.Function):
 WHOLE = Borders()
 
 
+class _Convolution(nn.Conv2d):
+    def forward(self, input: Tensor) -> Tensor:
+        """On a GPU, ask this one call for true float32: TF32 is off by several grey levels."""
+        layout = self.stride, (0, 0), self.dilation, False, (0, 0), self.groups
+        flags = {"benchmark": False, "deterministic": True, "cudnn_enabled": True}
+        convolve = torch.ops.aten._convolution.default
+        return convolve(input, self.weight, self.bias, *layout, **flags, allow_tf32=False)
+
+
 class _DenseNetwork(nn.Module):
     """3 x 3 layers: an encoder in which each sees all before it, then a plain decoder."""
 
@@ -62,9 +78,9 @@ class _DenseNetwork(nn.Module):
         super().__init__()
         self.leak = leak
         fans = [n_inputs, *range(growth, depth * growth, growth)]
-        self.encoder = nn.ModuleList(nn.Conv2d(fan, growth, 3) for fan in fans)
+        self.encoder = nn.ModuleList(_Convolution(fan, growth, 3) for fan in fans)
         sizes = itertools.pairwise([depth * growth, *widths, 1])
-        self.decoder = nn.ModuleList(nn.Conv2d(fan, width, 3) for fan, width in sizes)
+        self.decoder = nn.ModuleList(_Convolution(fan, width, 3) for fan, width in sizes)
 
     def encode(self, images: Tensor, borders: Borders = WHOLE) -> Tensor:
         """Return the feature maps, with the newest layer's first."""

@@ -15,10 +15,10 @@ from torch import Tensor
 
 from sparsefuse._progress import track
 from sparsefuse._threads import spans
-from sparsefuse.deep._device import placed, torch_device, torch_settings
+from sparsefuse.deep._device import placed, running, torch_device
 from sparsefuse.deep._loss import SobelLoss
 from sparsefuse.deep._networks import DenseFuse
-from sparsefuse.deep._weights import get_parameters, set_parameters
+from sparsefuse.deep._weights import blank, get_parameters, set_parameters
 from sparsefuse.io._dictionaries import load_arrays, save_arrays
 from sparsefuse.io._files import reading
 
@@ -28,7 +28,7 @@ _CROPS_FOR_BIAS = 256
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class Hyperparameters:
     crop: int
     step: int
     batch_size: int
@@ -43,30 +43,31 @@ class Trainer:
     def __init__(
         self,
         planes: Sequence[NDArray[np.float32]],
-        recipe: Recipe,
+        settings: Hyperparameters,
         state_path: Path,
         device: str | None,
     ) -> None:
-        self.planes = [plane for plane in planes if min(plane.shape) >= recipe.crop]
+        self.planes = [plane for plane in planes if min(plane.shape) >= settings.crop]
         if len(self.planes) < 2:
             raise ValueError(
-                f"training needs two or more images of {recipe.crop} pixels a side or more"
+                f"training needs two or more images of {settings.crop} pixels a side or more"
             )
-        self.recipe, self.state_path, self.device = recipe, state_path, torch_device(device)
-        rng = np.random.default_rng(recipe.seed)
+        self.settings, self.state_path, self.device = settings, state_path, torch_device(device)
+        rng = np.random.default_rng(settings.seed)
         order = rng.permutation(len(self.planes))
-        n_held_out = min(max(round(recipe.validation * len(order)), 1), len(order) - 1)
+        n_held_out = min(max(round(settings.validation * len(order)), 1), len(order) - 1)
         self.held_out, self.crops = (
             self._corners(order[:n_held_out]),
             self._corners(order[n_held_out:]),
         )
         self.network = placed(_initial_network(rng), self.device)
-        self.optimizer = torch.optim.Adam(self.network.parameters(), recipe.learning_rate)
+        self.optimizer = torch.optim.Adam(self.network.parameters(), settings.learning_rate)
         self.history: list[Any] = []
         self.n_batches_done, self.loss_sum = 0, 0.0
         self.best: dict[str, NDArray[Any]] = {}
 
-        digest = hashlib.sha256(repr(recipe).encode())
+        stored = repr(settings).replace("Hyperparameters", "Recipe")  # As format 1 has it
+        digest = hashlib.sha256(stored.encode())
         for plane in self.planes:
             digest.update(plane.data)
         self.fingerprint = digest.hexdigest()
@@ -80,15 +81,15 @@ class Trainer:
     def epochs(self, limit: int, patience: int, n_threads: int) -> Iterator[None]:
         """Train, and pause after each epoch."""
         while len(self.history) < min(limit, self.best_epoch + patience):
-            with torch_settings(n_threads):
+            with running(n_threads, self.device.type):
                 self._train_one_epoch()
                 self._finish_epoch()
             yield
 
     def _train_one_epoch(self) -> None:
         epoch, saved_at = len(self.history) + 1, time.monotonic()
-        crops = np.random.default_rng([self.recipe.seed, epoch]).permutation(self.crops)
-        batches = spans(len(crops), self.recipe.batch_size)[self.n_batches_done :]
+        crops = np.random.default_rng([self.settings.seed, epoch]).permutation(self.crops)
+        batches = spans(len(crops), self.settings.batch_size)[self.n_batches_done :]
         for batch in track(batches, f"Epoch {epoch}"):
             self.optimizer.zero_grad()
             for images in self._pieces(crops[batch]):
@@ -129,7 +130,7 @@ class Trainer:
         )
 
     def _corners(self, indices: NDArray[Any]) -> NDArray[np.int64]:
-        crop, step = self.recipe.crop, self.recipe.step
+        crop, step = self.settings.crop, self.settings.step
         return np.array(
             [
                 (index, top, left)
@@ -141,7 +142,7 @@ class Trainer:
 
     def _pieces(self, corners: NDArray[np.int64]) -> Iterator[Tensor]:
         """Yield a batch in pieces, which on a CPU are small enough to stay in cache."""
-        size = self.recipe.crop
+        size = self.settings.crop
         pixels = 2**14 if self.device.type == "cpu" else 2**20
         for piece in spans(len(corners), max(pixels // size**2, 1)):
             crops = np.array(
@@ -197,7 +198,7 @@ def _initial_network(rng: np.random.Generator) -> DenseFuse:
     Hidden biases stay zero. The network then scales with its input, and so is as exact on black,
     which photographs lack, as on grey.
     """
-    network = DenseFuse()
+    network = blank(DenseFuse)
     for layer in (each for each in network.modules() if isinstance(each, torch.nn.Conv2d)):
         n_out, n_in, _, _ = layer.weight.shape
         layer.weight.zero_()

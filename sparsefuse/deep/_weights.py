@@ -28,7 +28,7 @@ def load_densefuse(path: FilePath = SHIPPED / "densefuse.npz") -> DenseFuse:
 
     By default, read the shipped weights.
     """
-    network = _blank(DenseFuse)
+    network = blank(DenseFuse)
     with reading(path):
         if _digest(path) in _DENSEFUSE_DIGESTS:
             # Two numbers come first, and each tensor is followed by Adam's two moments. The
@@ -47,7 +47,7 @@ def load_densefuse(path: FilePath = SHIPPED / "densefuse.npz") -> DenseFuse:
 
 def load_u2fusion(path: FilePath) -> U2Fusion:
     """Read the checkpoint of U2Fusion's authors."""
-    network = _blank(U2Fusion)
+    network = blank(U2Fusion)
     with reading(path):
         if _digest(path) != _U2FUSION_DIGEST:
             raise ValueError(f"it is not {U2FUSION_SOURCE}")
@@ -67,10 +67,13 @@ def set_parameters(network: nn.Module, arrays: dict[str, NDArray[Any]], prefix: 
         tensor.copy_(torch.from_numpy(values))
 
 
-def _blank(kind: Any) -> Any:
+def blank(kind: Any) -> Any:
     """Make a network without drawing from the caller's random numbers."""
-    with torch.random.fork_rng([]):
-        return kind()
+    with torch.device("meta"):
+        network = kind()
+    blank = {name: torch.zeros(each.shape) for name, each in network.state_dict().items()}
+    network.load_state_dict(blank, assign=True)
+    return network
 
 
 def _digest(path: FilePath) -> str:

@@ -1,24 +1,23 @@
-"""Writing a comparison's tables, record and page."""
+"""A comparison's tables, record and page."""
 
 import json
 import os
 import platform
 import urllib.parse
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from sparsefuse.evaluation import _tables as tables
 from sparsefuse.evaluation._results import Comparison
-from sparsefuse.io._files import write_text
 from sparsefuse.metrics._table import METRICS
 
 _LIBRARIES = "sparsefuse", "numpy", "scipy", "numba", "scikit-image", "pillow"
 
 
-def write_report(folder: Path, comparison: Comparison, settings: dict[str, Any]) -> None:
+def report_texts(comparison: Comparison, settings: dict[str, Any]) -> dict[str, str]:
+    """Return each file's text by its name."""
     versions = {name: metadata.version(name) for name in _LIBRARIES}
     record = {
         "versions": versions | {"python": platform.python_version()},
@@ -37,8 +36,10 @@ def write_report(folder: Path, comparison: Comparison, settings: dict[str, Any])
     page = environment.get_template("index.html").render(
         comparison=comparison, metrics=METRICS, tables=tables, record=record_text
     )
-    write_text(folder / "run.json", record_text + "\n")
-    write_text(folder / "scores.csv", tables.scores_csv(comparison))
-    write_text(folder / "summary.md", tables.markdown_table(comparison))
-    write_text(folder / "summary.tex", tables.latex_table(comparison))
-    write_text(folder / "index.html", page)
+    return {
+        "run.json": record_text + "\n",
+        "scores.csv": tables.scores_csv(comparison),
+        "summary.md": tables.markdown_table(comparison),
+        "summary.tex": tables.latex_table(comparison),
+        "index.html": page,
+    }

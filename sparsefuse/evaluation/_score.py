@@ -1,29 +1,27 @@
 """Scoring a fused image."""
 
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsefuse._progress import track
-from sparsefuse._regions import Grid, Region
-from sparsefuse.io._files import FilePath
-from sparsefuse.io._read import read_image
+from sparsefuse._regions import Grid, Region, whole
+from sparsefuse._threads import thread_count
+from sparsefuse.fusion._arrays import as_images
+from sparsefuse.fusion._gaps import seen_by_any
+from sparsefuse.fusion._options import Options
+from sparsefuse.fusion._scene import prepare, require_same_size
+from sparsefuse.fusion._tile import Tile
+from sparsefuse.image import DataRange, Image, Window, as_image, full_window
+from sparsefuse.image._luma import luma
+from sparsefuse.image._range import given_windows, is_picture, output_window, source_windows
+from sparsefuse.io._format import Limits
+from sparsefuse.io._images import read_one, with_outer_axes
 from sparsefuse.methods._base import Plane
 from sparsefuse.metrics._table import measure, resolve
-from sparsefuse.pipeline._colour import luma
-from sparsefuse.pipeline._geometry import require_same_size
-from sparsefuse.pipeline._layers import has_alpha, whole_layer
-from sparsefuse.pipeline._range import (
-    DataRange,
-    Window,
-    full_window,
-    given_windows,
-    is_picture,
-    source_windows,
-)
-from sparsefuse.pipeline._sources import Sources
 
 
 def score(
@@ -62,69 +60,45 @@ def score(
     >>> score([image, image], image, ["en", "mi", "scd"])
     {'en': 8.0, 'mi': 16.0, 'scd': nan}
     """
-    scorer = Scorer(list(sources), truth, data_range=data_range, task=task, n_threads=n_threads)
-    return scorer.score(fused, "fused", resolve(metrics, len(scorer.levels), truth is not None))
+    options = Options("average", task=task, data_range=data_range, align=False, n_threads=n_threads)
+    images = [with_outer_axes(each, "") for each in as_images(list(sources))]
+    scorer = Scorer(images, None if truth is None else as_image(truth, "truth"), options)
+    return scorer.score(as_image(fused, "fused"), resolve(metrics, len(images), truth is not None))
 
 
 def score_files(
-    paths: Sequence[FilePath],
-    fused: FilePath,
-    truth: FilePath | None,
-    metrics: str | None,
-    **settings: Any,
+    paths: Sequence[Path], fused: Path, truth: Path | None, metrics: str | None, **settings: Any
 ) -> dict[str, float]:
     names = resolve(metrics, len(paths), truth is not None)
-    return Scorer.from_files(paths, truth, **settings).score(read_image(fused), str(fused), names)
+    scorer = Scorer.from_files(paths, truth, Options("average", align=False, **settings))
+    return scorer.score(read_one(fused, Limits()), names)
 
 
 class Scorer:
     """One scene's sources and truth as grey levels, against which any result can be scored."""
 
-    def __init__(
-        self,
-        images: Sequence[ArrayLike],
-        truth: ArrayLike | None,
-        *,
-        names: Sequence[str] | None = None,
-        truth_name: str = "truth",
-        data_range: DataRange = None,
-        task: str | None = None,
-        align: bool = False,
-        n_threads: int | None = None,
-    ) -> None:
-        given = given_windows(data_range, [np.dtype(float)] * len(images))
+    def __init__(self, images: Sequence[Image], truth: Image | None, options: Options) -> None:
+        ranges = options.range_among([each.path for each in images])
+        given = given_windows(ranges, [np.dtype(float)] * len(images))
         self._given = given[0] if len(set(given)) == 1 else None
         if self._given:
-            is_8_bit = [np.asarray(image).dtype == np.uint8 for image in images]
-            given = [None if keeps_its_own else self._given for keeps_its_own in is_8_bit]
-        self.sources = Sources(
-            images, names=names, task=task, data_range=given, n_threads=n_threads
-        )
-        self.sources.align(align)
-        sources = self.sources
-        for image, name, window, own in zip(
-            sources.images, sources.names, given, sources.setup.windows, strict=True
-        ):
+            given = [None if each.dtype == np.uint8 else self._given for each in images]
+        self.scene = scene = prepare(images, options.replace(data_range=given))
+        for image, window, own in zip(images, given, scene.windows, strict=True):
             if window is None and image.dtype.kind == "f" and own != (0, 1):
-                _require_unit_floats(whole_layer(image, name).pixels, name)
-        self.levels = _levels(sources.geometry.shape, lambda band: sources.tile(band).planes)
-        self.truth = None if truth is None else self._result_levels(truth, truth_name)
+                _require_unit_floats(image.read().pixels, image.name)
+        self.n_threads = thread_count(options.n_threads)
+        self.levels = _levels(scene.shape, lambda x: Tile(scene, x, x, self.n_threads).planes)
+        self.truth = None if truth is None else self._result_levels(truth)
 
     @classmethod
-    def from_files(
-        cls, paths: Sequence[FilePath], truth: FilePath | None, **settings: Any
-    ) -> "Scorer":
-        return cls(
-            [read_image(path) for path in paths],
-            read_image(truth) if truth else None,
-            names=[str(path) for path in paths],
-            truth_name=str(truth),
-            **settings,
-        )
+    def from_files(cls, paths: Sequence[Path], truth: Path | None, options: Options) -> "Scorer":
+        images = [read_one(path, Limits()) for path in paths]
+        return cls(images, read_one(truth, Limits()) if truth else None, options)
 
-    def score(self, fused: ArrayLike, name: str, metrics: list[str]) -> dict[str, float]:
-        images = np.array([*self.levels, self._result_levels(fused, name)])
-        return measure(images, self.truth, metrics, self.sources.n_threads)
+    def score(self, fused: Image, metrics: list[str]) -> dict[str, float]:
+        images = np.array([*self.levels, self._result_levels(fused)])
+        return measure(images, self.truth, metrics, self.n_threads)
 
     def result_window(self, image: NDArray[Any], name: str) -> Window:
         """Return the range that `fuse` would have given a result of this dtype."""
@@ -133,23 +107,20 @@ class Scorer:
         if self._given and image.dtype.kind == "f":
             return self._given
         # Sources on different scales give a result that fills its dtype, and so fits neither.
-        shared = self.sources.output_window if image.dtype == self.sources.dtype else None
-        for window in self._given, shared:
+        shared = output_window(image.dtype, self.scene.windows, self.scene.reference)
+        for window in self._given, shared if image.dtype == self.scene.dtype else None:
             if window and window != (0, 1) and _mostly_within(image, window):
                 return window
         _require_unit_floats(image, name)
         return source_windows([image], [None], same_sensor=False)[0]
 
-    def _result_levels(self, result: ArrayLike, name: str) -> NDArray[np.uint8]:
-        image, opacity = whole_layer(result, name)
-        require_same_size(
-            [self.sources.geometry.shape, image.shape],
-            [self.sources.names[self.sources.reference], name],
-            "score a result on its sources' grid",
-        )
-        if opacity is not None and not has_alpha(np.shape(result)):
-            seen = (layer.opacity for layer in self.sources.tile().layers)
-            if any(each is None or each[opacity == 0].any() for each in seen):
+    def _result_levels(self, result: Image) -> NDArray[np.uint8]:
+        scene, name = self.scene, result.name
+        require_same_size([scene.images[scene.reference], result], "score it on its sources' grid")
+        image, opacity = result.read()
+        if opacity is not None and not result.has_alpha:
+            seen = seen_by_any(scene.layer(x, whole(scene.shape)) for x in range(len(scene.images)))
+            if np.any((opacity == 0) & (seen > 0)):
                 raise ValueError(f"found NaN or infinity in {name}, where a source has data")
         window = self.result_window(image, name)
         return _levels(image.shape, lambda band: [luma(image[band], window, 1)])[0]

@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sparsefuse._threads import map_blocks
+from sparsefuse.image import Image
 from sparsefuse.io._datasets import files_by_name, last_number, pair_files
 from sparsefuse.io._folders import is_video
-from sparsefuse.io._rasters import Raster, Scratch
-from sparsefuse.io._read import read_image, read_picture
+from sparsefuse.io._format import Limits
+from sparsefuse.io._images import read_all, read_one, with_outer_axes
 
 _logger = logging.getLogger("sparsefuse")
 _DEFAULT_RATE = Fraction(25)
 
-Timed = tuple[float, Raster]
+Timed = tuple[float, Image]
 
 
 class Clip(NamedTuple):
@@ -31,15 +32,13 @@ class Clip(NamedTuple):
     """Of a folder's frames."""
 
 
-def open_clips(
-    paths: Sequence[Path], rate: Fraction | None, max_pixels: int | None, scratch: Scratch
-) -> list[Clip]:
+def open_clips(paths: Sequence[Path], rate: Fraction | None, limits: Limits) -> list[Clip]:
     """Still frames come at `rate`, or else at that of the first video."""
     clips = {}
     for path in filter(is_video, paths):
         from sparsefuse.io._video import video_facts, video_frames
 
-        clips[path] = Clip(path, video_frames(path, max_pixels), *video_facts(path))
+        clips[path] = Clip(path, video_frames(path, limits), *video_facts(path))
         rate = rate or clips[path].rate
     rate = rate or _DEFAULT_RATE
     folders = _matched_files([path for path in paths if path.is_dir()])
@@ -48,13 +47,13 @@ def open_clips(
         if path in clips:
             return clips.pop(path)
         if is_video(path):  # Given twice
-            return open_clips([path], rate, max_pixels, scratch)[0]
-        frames: Iterable[Raster]
+            return open_clips([path], rate, limits)[0]
+        frames: Iterable[Image]
         if files := folders.get(path, []):
-            frames = map_blocks(lambda file: read_image(file, max_pixels=max_pixels), files, 2)
+            frames = map_blocks(lambda file: read_one(file, Limits(limits.max_pixels)), files, 2)
             length = len(files)
         else:
-            length = len(frames := read_picture(path, max_pixels, scratch).frames)
+            length = len(frames := [with_outer_axes(x, "") for x in read_all(path, limits)])
         timed = ((float(index / rate), frame) for index, frame in enumerate(frames))
         return Clip(path, timed, rate, length, names=[file.stem for file in files])
 
@@ -93,7 +92,7 @@ def fastest(clips: Sequence[Clip]) -> Clip:
     return max(reversed(clips), key=lambda clip: (clip.rate, bool(clip.names)))
 
 
-def in_step(clips: Sequence[Clip]) -> Iterator[tuple[float, list[Raster]]]:
+def in_step(clips: Sequence[Clip]) -> Iterator[tuple[float, list[Image]]]:
     """Give each frame of the fastest clip the others' nearest in time, until any clip ends."""
     leader = fastest(clips)
     followers = [_Follower(clip) for clip in clips if clip is not leader]
@@ -115,7 +114,7 @@ class _Follower:
         self.clip = clip
         self.current, self.following = next(clip.frames, None), next(clip.frames, None)
 
-    def at(self, seconds: float) -> Raster | None:
+    def at(self, seconds: float) -> Image | None:
         while self.current and self.following and 2 * seconds > self.current[0] + self.following[0]:
             self.current, self.following = self.following, next(self.clip.frames, None)
         if not self.current:

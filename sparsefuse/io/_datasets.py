@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sparsefuse._errors import OptionError
-from sparsefuse.io._folders import RECORDS, images_among, natural_order
+from sparsefuse.io._folders import images_among, natural_order, stem_of
+from sparsefuse.io._receipts import receipts_of
 
 _logger = logging.getLogger("sparsefuse")
 
@@ -32,14 +33,14 @@ _SECOND = {"b", "vi", "vis", "visible", "rgb", "color", "colour", "mri", "mr"}
 _TRUTH = {"truth", "gt", "groundtruth"}
 
 
-class Scene(NamedTuple):
+class SceneFiles(NamedTuple):
     name: str
     sources: list[Path]
     truth: Path | None = None
 
 
 class Dataset(NamedTuple):
-    scenes: list[Scene]
+    scenes: list[SceneFiles]
     unordered: Sequence[str] = ()
     """The two sides' names, if nothing says which is the infrared, CT or PET one."""
 
@@ -52,7 +53,7 @@ def find_scenes(paths: Sequence[Path], first: str | None = None) -> Dataset:
     if len(paths) > 1:
         if any(path.is_dir() for path in paths):
             raise OptionError("give one dataset folder, or the image files of one scene")
-        return Dataset([Scene(paths[0].stem, list(paths))])
+        return Dataset([SceneFiles(paths[0].stem, list(paths))])
     (root,) = paths
     if not root.is_dir():
         raise OptionError(f"{root} is one file; give a dataset folder, or all of a scene's images")
@@ -82,14 +83,23 @@ def find_scenes(paths: Sequence[Path], first: str | None = None) -> Dataset:
     return Dataset([scene for scene in scenes.values() if scene])
 
 
-def find_stacks(root: Path) -> list[Scene]:
+def find_pairs(folders: Sequence[Path]) -> list[SceneFiles]:
+    if not (scenes := pair_files(list(map(files_by_name, folders)))):
+        raise ValueError(
+            "the folders share no file names, and their numbers neither match nor take turns; "
+            "check for a missing file, or name them alike"
+        )
+    return scenes
+
+
+def find_stacks(root: Path) -> list[SceneFiles]:
     """Read each folder in `root` as the sources of one scene, whatever their names."""
-    folders = sorted(filter(_is_visible, root.iterdir()), key=natural_order)
-    folders = [each for each in folders if not (each / RECORDS).is_dir()]  # Earlier results
+    folders = sorted(filter(_is_visible, _contents(root)), key=natural_order)
+    folders = [each for each in folders if not _holds_results(each)]
     if len(folders) == 2 and any(_words(folder) & (_FIRST | _SECOND) for folder in folders):
         raise OptionError(f"{root} seems to hold two sides; give those two folders, in order")
     scenes = [
-        Scene(folder.name, [path for name, path in files.items() if name != "truth"])
+        SceneFiles(folder.name, [path for name, path in files.items() if name != "truth"])
         for folder in folders
         if (files := files_by_name(folder))
     ]
@@ -106,13 +116,13 @@ def key(name: str) -> str:
 def files_by_name(folder: Path) -> dict[str, Path]:
     """Return the folder's images by the `key` of their stem."""
     files: dict[str, Path] = {}
-    for path in images_among(folder.iterdir()):
-        if (other := files.setdefault(key(path.stem), path)) != path:
+    for path in images_among(_contents(folder)):
+        if (other := files.setdefault(key(stem_of(path)), path)) != path:
             raise ValueError(f"{other} and {path} have the same name; remove or rename one")
     return files
 
 
-def pair_files(sides: Sequence[dict[str, Path]]) -> list[Scene]:
+def pair_files(sides: Sequence[dict[str, Path]]) -> list[SceneFiles]:
     """Match the results of `files_by_name`, and name the files that are left over."""
     is_renamed = not set(sides[0]).intersection(*sides)
     if is_renamed and not (sides := _by_number(sides) or _by_turns(sides)):
@@ -122,7 +132,7 @@ def pair_files(sides: Sequence[dict[str, Path]]) -> list[Scene]:
         example = " with ".join(side[common[0]].name for side in sides)
         _logger.info("Pairing files by their numbers, such as %s.", example)
     name_unmatched(side[name] for side in sides for name in side.keys() - common)
-    return [Scene(sides[0][name].stem, [side[name] for side in sides]) for name in common]
+    return [SceneFiles(stem_of(sides[0][name]), [side[name] for side in sides]) for name in common]
 
 
 def last_number(name: str) -> str | None:
@@ -160,12 +170,12 @@ def name_unmatched(paths: Iterable[Path]) -> None:
         _logger.warning("Unmatched, and left out: %s", path)
 
 
-def _scene(name: str, files: dict[str, Path]) -> Scene | None:
+def _scene(name: str, files: dict[str, Path]) -> SceneFiles | None:
     """Read `a`, `b`, ... or numbers from `00`, and `truth`."""
     letters = list(itertools.takewhile(files.__contains__, string.ascii_lowercase))
     for stems in letters, [stem for stem in files if stem.isdecimal() and "00" in files]:
         if len(stems) >= 2:
-            return Scene(name, [files[stem] for stem in stems], files.get("truth"))
+            return SceneFiles(name, [files[stem] for stem in stems], files.get("truth"))
     return None
 
 
@@ -196,7 +206,7 @@ def _sides(root: Path, contents: dict[Path, dict[str, Path]], first: str | None)
             f"no file in {sides[0]} has the name of one in {sides[1]}; name them alike"
         )
     if sides[0].is_file():
-        scenes = [Scene(root.resolve().name, sides)]
+        scenes = [SceneFiles(root.resolve().name, sides)]
     scenes = [scene._replace(truth=truths.get(key(scene.name))) for scene in scenes]
     is_ordered = leanings[sides[0]] < leanings[sides[1]]
     if not is_ordered and all(scene.name.isdecimal() for scene in scenes):
@@ -207,6 +217,16 @@ def _sides(root: Path, contents: dict[Path, dict[str, Path]], first: str | None)
 def _words(path: Path) -> set[str]:
     name = path.name if path.is_dir() else path.stem
     return set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def _holds_results(folder: Path) -> bool:
+    return any(x.exists() for path in images_among(folder.iterdir()) for x in receipts_of(path))
+
+
+def _contents(folder: Path) -> Iterable[Path]:
+    if not folder.is_dir():
+        raise FileNotFoundError(f"there is no folder {folder}")
+    return folder.iterdir()
 
 
 def _is_visible(path: Path) -> bool:

@@ -3,13 +3,14 @@
 import math
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsefuse import _checks
-from sparsefuse.io._files import FilePath, reading, replacing
+from sparsefuse.io._files import FilePath, reading
+from sparsefuse.io._receipts import saving
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parents[1] / "data"
@@ -58,8 +59,8 @@ def load_filters(path: FilePath = SHIPPED / "filters.npz") -> NDArray[Any]:
         return np.moveaxis(filters, 2, 0) if origin == "matlab" else filters
 
 
-def save_arrays(path: FilePath, **arrays: Any) -> None:
-    with replacing(path) as file:
+def save_arrays(path: FilePath | IO[bytes], **arrays: Any) -> None:
+    with saving(path) as file:
         np.savez(file, format_version=FORMAT_VERSION, **arrays)
 
 

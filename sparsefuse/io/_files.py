@@ -3,50 +3,49 @@
 import contextlib
 import errno
 import os
+import platform
 import secrets
+import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
+from sparsefuse._errors import MissingExtraError
+
 FilePath = str | os.PathLike[str]
-
-
-def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
-    """Refuse, before any work, an output that cannot be written or that is one of the inputs."""
-    target = Path(path).resolve()
-    if target.exists():
-        if not target.is_file():
-            raise OSError(f"cannot write {path}: it is a folder or a device; name a file")
-        if any(Path(each).exists() and target.samefile(each) for each in inputs):
-            raise OSError(f"will not write {path}: it is an input; choose another name")
-        if not os.access(target, os.W_OK):
-            raise OSError(f"cannot write {path}: it is read-only")
-    if not target.parent.is_dir():
-        raise OSError(f"cannot write {path}: there is no folder {Path(path).parent}")
-    if not os.access(target.parent, os.W_OK):
-        raise OSError(f"cannot write {path}: its folder is read-only")
+_SECONDS_TO_ABANDON = 3600  # A draft from another machine, whose processes we cannot see
 
 
 @contextlib.contextmanager
-def replacing(path: FilePath) -> Iterator[IO[bytes]]:
-    """Yield a new file that takes the place of `path` once the block has ended without error."""
+def replacing(
+    path: FilePath | IO[bytes], approve: Callable[[Path], None] = lambda draft: None
+) -> Iterator[IO[bytes]]:
+    """Yield a new file that takes the place of `path` once the block and `approve` have passed.
+
+    A file that is already open is its opener's to finish.
+    """
+    if not isinstance(path, str | os.PathLike):
+        yield path
+        return
     target = Path(path).resolve()
-    draft = target.with_name(f".{_tag(target.name)}.{secrets.token_hex(6)}.partial")
+    writer = f"{_tag(platform.node())}-{os.getpid()}-{secrets.token_hex(4)}"
+    draft = target.with_name(f".{_tag(target.name)}.{writer}.partial")
     try:
+        with writing(path), draft.open("x+b") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            try:
+                yield file
+            except Exception:
+                # NumPy and FFmpeg lose the cause of a failed write; one more brings it out.
+                file.seek(0, os.SEEK_END)
+                file.write(bytes(2**16))
+                raise
+            file.flush()
+            os.fsync(file.fileno())
+        approve(draft)
         with writing(path):
-            with draft.open("x+b") as file:
-                if target.exists():
-                    draft.chmod(target.stat().st_mode)
-                try:
-                    yield file
-                except Exception:
-                    # NumPy and FFmpeg lose the cause of a failed write; one more brings it out.
-                    file.seek(0, os.SEEK_END)
-                    file.write(bytes(2**16))
-                    raise
-                file.flush()
-                os.fsync(file.fileno())
             draft.replace(target)
     finally:
         with contextlib.suppress(OSError):
@@ -57,8 +56,18 @@ def remove_drafts(folder: Path, names: Iterable[str]) -> None:
     """Delete what a killed process left while it was `replacing` these files."""
     tags = set(map(_tag, names))
     for draft in folder.glob(".*.*.partial"):
-        if draft.name.split(".")[1] in tags:
-            draft.unlink(missing_ok=True)
+        _, tag, writer = draft.name.split(".")[:3]
+        with contextlib.suppress(OSError):  # Another run has just finished it.
+            if tag in tags and _is_abandoned(draft, *writer.split("-")[:2]):
+                draft.unlink()
+
+
+def _is_abandoned(draft: Path, host: str, process: str = "") -> bool:
+    import psutil
+
+    if process.isdecimal() and host == _tag(platform.node()):
+        return not psutil.pid_exists(int(process))
+    return not process or time.time() - draft.stat().st_mtime > _SECONDS_TO_ABANDON
 
 
 def _tag(name: str) -> str:
@@ -86,14 +95,9 @@ def reading(path: FilePath) -> Iterator[None]:
     """Turn whatever a decoder raises on a bad file into one error that names the file."""
     try:
         yield
-    except (MemoryError, DiskFullError):
+    except (MemoryError, DiskFullError, MissingExtraError):
         raise
     except Exception as error:
         kind = type(error) if isinstance(error, FileNotFoundError | PermissionError) else ValueError
         cause = getattr(error, "strerror", None) or str(error) or "it is damaged"
         raise kind(f"cannot read {path}: {cause}") from error
-
-
-def write_text(path: FilePath, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode(errors="backslashreplace"))  # File names need not be Unicode.

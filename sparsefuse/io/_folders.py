@@ -1,20 +1,12 @@
 """Finding images in folders."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sparsefuse.io._files import FilePath
+from sparsefuse.io._format import suffix_of
 
-IMAGE_FORMATS = {
-    ".png": "PNG",
-    **dict.fromkeys([".jpg", ".jpeg"], "JPEG"),
-    **dict.fromkeys([".tif", ".tiff"], "TIFF"),
-    ".bmp": "BMP",
-    ".webp": "WEBP",
-    ".gif": "GIF",
-    **dict.fromkeys([".pnm", ".pgm", ".ppm"], "PPM"),
-}
 VIDEO_FORMATS = {
     ".mp4": "mp4",
     ".mov": "mov",
@@ -22,38 +14,33 @@ VIDEO_FORMATS = {
     ".mkv": "matroska",
     **dict.fromkeys([".m4v", ".webm", ".ts", ".mts", ".mpg", ".mpeg", ".wmv", ".flv"]),  # Read only
 }
-RECORDS = ".sparsefuse"
-"""Inside a folder of results, it marks them as ours."""
-_READABLE = {*IMAGE_FORMATS, ".pbm", ".dcm"}
 
 
 def is_video(path: FilePath) -> bool:
     return Path(path).suffix.lower() in VIDEO_FORMATS and not Path(path).is_dir()
 
 
-def is_nifti(path: FilePath) -> bool:
-    return str(path).lower().endswith((".nii", ".nii.gz"))
+def dicom_files(folder: Path) -> Iterator[Path]:
+    """Find them by their content, since they often have no suffix."""
+    for path in sorted(folder.iterdir(), key=natural_order):
+        if suffix_of(path) in ("", "dcm") and path.name != "DICOMDIR" and path.is_file():
+            with path.open("rb") as file:
+                if file.read(132)[128:] == b"DICM":
+                    yield path
 
 
-def is_dicom(path: FilePath) -> bool:
-    """By its content, since such files often have no suffix."""
-    if Path(path).suffix.lower() in IMAGE_FORMATS or not Path(path).is_file():
-        return False
-    with open(path, "rb") as file:
-        return file.read(132)[128:] == b"DICM"
-
-
-def is_medical(path: FilePath) -> bool:
-    if Path(path).is_dir():
-        return any(map(is_dicom, Path(path).iterdir()))
-    return is_nifti(path) or is_dicom(path)
+def stem_of(path: Path) -> str:
+    return path.name[: -1 - len(suffix_of(path))]
 
 
 def image_files(paths: Iterable[Path]) -> list[Path]:
     """Return the files among `paths`, and the images anywhere under the folders."""
     files = []
     for path in paths:
-        found = images_among(path.rglob("*")) if path.is_dir() else [path]
+        found = [path]
+        if path.is_dir():  # Hidden folders hold thumbnails and receipts.
+            hidden = {x for folder in path.rglob(".*") for x in folder.rglob("*")}
+            found = images_among(each for each in path.rglob("*") if each not in hidden)
         if not found:
             raise ValueError(f"there are no images in {path}")
         files += found
@@ -65,7 +52,7 @@ def images_among(paths: Iterable[Path]) -> list[Path]:
     images = (
         path
         for path in paths
-        if path.suffix.lower() in _READABLE and not path.name.startswith(".") and path.is_file()
+        if suffix_of(path) and not path.name.startswith(".") and path.is_file()
     )
     return sorted(images, key=natural_order)
 

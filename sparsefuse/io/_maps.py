@@ -6,32 +6,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsefuse._regions import whole
-from sparsefuse.io._rasters import LazyRaster, Raster
-from sparsefuse.io._read import read_image
-from sparsefuse.io._write import write_image
+from sparsefuse.image import Image, LazyRaster
+from sparsefuse.io._format import Limits
+from sparsefuse.io._images import read_one
 
 
-def write_map(path: Path, indices: Raster, n_sources: int) -> None:
-    dtype = np.uint8 if n_sources <= 256 else np.uint16
-    greys = _greys(n_sources, dtype)
-    picture = LazyRaster(indices.shape, greys.dtype, lambda region: greys[indices[region]])
-    if path.exists() and not np.array_equal(read_image(path), picture[whole(picture.shape)]):
-        raise OSError(
-            f"{path} holds another map, perhaps edited; fuse by it with --use-map, or delete it"
-        )
-    write_image(path, picture)
+def map_picture(indices: Image, n_sources: int) -> Image:
+    greys = _greys(n_sources, np.uint8 if n_sources <= 256 else np.uint16)
+    return Image(LazyRaster(indices.shape, greys.dtype, lambda at: greys[indices.pixels[at]]))
 
 
-def read_map(path: Path, n_sources: int) -> NDArray[np.intp]:
+def read_map(path: Path, n_sources: int, max_pixels: int | None) -> NDArray[np.intp]:
     """Take each grey for the nearest source's, as an editor's soft brush leaves greys between."""
-    picture = np.atleast_3d(read_image(path))
+    picture = np.atleast_3d(read_one(path, Limits(max_pixels)).read().pixels)
     if picture.dtype.kind != "u":
         raise ValueError(f"{path} must be an 8- or 16-bit grey picture")
-    channels = picture[..., : 3 if picture.shape[2] > 2 else 1]
-    if np.mean(np.ptp(channels[::4, ::4], axis=2) > np.iinfo(picture.dtype).max // 50) > 0.2:
+    if np.mean(np.ptp(picture[::4, ::4], axis=2) > np.iinfo(picture.dtype).max // 50) > 0.2:
         raise ValueError(f"{path} is in colour; give the grey picture that --map wrote")
-    greys = channels.mean(axis=2)
+    greys = picture.mean(axis=2)
     counts = range(max(n_sources - 5, 2), n_sources + 6)
     fits = {n: np.isin(greys[::4, ::4], _greys(n, picture.dtype)).mean() for n in counts}
     if fits[best := max(fits, key=fits.__getitem__)] > max(0.95, fits[n_sources] + 0.05):

@@ -1,13 +1,10 @@
 """Pictures of what training made, and of how it went."""
 
 import math
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-from sparsefuse.io._files import replacing
 
 
 def atom_picture(dictionary: NDArray[Any]) -> NDArray[np.uint8]:
@@ -24,7 +21,7 @@ def atom_picture(dictionary: NDArray[Any]) -> NDArray[np.uint8]:
 
 
 def plot_losses(
-    path: Path, curves: dict[str, NDArray[Any]], unit: str, scale: str = "linear"
+    file: IO[bytes], curves: dict[str, NDArray[Any]], unit: str, scale: str = "linear"
 ) -> None:
     from matplotlib.figure import Figure
 
@@ -40,5 +37,4 @@ def plot_losses(
         )
     axes.set(xlabel=unit, ylabel="loss", yscale=scale)
     axes.legend()
-    with replacing(path) as file:
-        figure.savefig(file, format="png", dpi=120)
+    figure.savefig(file, format="png", dpi=120)

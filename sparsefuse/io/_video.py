@@ -5,15 +5,16 @@ import logging
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse._extras import require
-from sparsefuse.io._files import reading, replacing
+from sparsefuse.image import Image
+from sparsefuse.io._files import reading
 from sparsefuse.io._folders import VIDEO_FORMATS
-from sparsefuse.io._picture import require_within
+from sparsefuse.io._format import Limits
 
 require("av", "video")
 
@@ -60,17 +61,19 @@ def video_facts(path: Path) -> tuple[Fraction, int, Fraction]:
         return rate or Fraction(1), len(ticks), stream.sample_aspect_ratio or Fraction(1)
 
 
-def video_frames(path: Path, max_pixels: int | None) -> Iterator[tuple[float, NDArray[Any]]]:
+def video_frames(path: Path, limits: Limits) -> Iterator[tuple[float, Image]]:
     """Yield each frame upright, as grey or RGB of 8 or 16 bits, with its seconds from the first."""
     with reading(path), open(path, "rb") as file, _opened(file) as container:
         stream, start = container.streams.video[0], None
         codec = stream.codec_context
-        require_within(codec.width * codec.height, max_pixels)
+        limits.check(codec.width * codec.height)
         codec.thread_type = "AUTO"
         for index, frame in enumerate(container.decode(stream)):
             time = index / stream.guessed_rate if frame.time is None else frame.time
             start = time if start is None else start
-            yield float(time - start), np.rot90(_pixels(frame), round(frame.rotation / 90))
+            pixels = np.rot90(_pixels(frame), round(frame.rotation / 90))
+            axes, roles = ("YX", "L") if frame.format.name.startswith("gray") else ("YXS", "RGB")
+            yield float(time - start), Image(pixels, axes, roles, path=path, name=str(path))
 
 
 def _pixels(frame: Any) -> NDArray[Any]:
@@ -81,7 +84,7 @@ def _pixels(frame: Any) -> NDArray[Any]:
     return frame.to_ndarray(format="rgb48le" if is_deep else "rgb24")
 
 
-def video_dtype(path: Path, dtype: np.dtype[Any]) -> np.dtype[Any]:
+def video_dtype(path: Path, dtype: np.dtype[Any], has_colour: bool) -> np.dtype[Any]:
     """Return the dtype nearest to `dtype` that the file holds."""
     return np.dtype(np.uint16 if _is_lossless(path) and dtype.itemsize > 1 else np.uint8)
 
@@ -92,11 +95,11 @@ def _is_lossless(path: Path) -> bool:
 
 @contextlib.contextmanager
 def video_writer(
-    path: Path, rate: Fraction, aspect: Fraction
-) -> Iterator[Callable[[float, NDArray[Any]], None]]:
+    file: IO[bytes], path: Path, rate: Fraction, aspect: Fraction
+) -> Iterator[Callable[[float, Image], None]]:
     """Yield a function that adds a frame at a time in seconds. Only Matroska is lossless."""
     is_lossless = _is_lossless(path)
-    with replacing(path) as file, contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
         output = av.open(file, "w", VIDEO_FORMATS[path.suffix.lower()])
         stack.callback(_abandon, output)
         stream: Any = output.add_stream(
@@ -106,9 +109,9 @@ def video_writer(
         codec.time_base = 1 / rate if path.suffix.lower() == ".avi" else _TICK
         codec.sample_aspect_ratio, last_tick = aspect, -1
 
-        def add(seconds: float, pixels: NDArray[Any]) -> None:
+        def add(seconds: float, image: Image) -> None:
             nonlocal last_tick
-            frame = _lossless_frame(pixels) if is_lossless else _h264_frame(pixels)
+            frame = _lossless_frame(image) if is_lossless else _h264_frame(image)
             if last_tick < 0:
                 codec.width, codec.height, codec.pix_fmt = (
                     frame.width,
@@ -132,24 +135,20 @@ def _abandon(output: Any) -> None:
         output.close()
 
 
-def _frame(pixels: NDArray[Any]) -> Any:
-    channels = np.atleast_3d(pixels)
-    is_grey, is_deep = channels.shape[2] < 3, pixels.dtype != np.uint8
-    layout = [["rgb24", "rgb48le"], ["gray", "gray16le"]][is_grey][is_deep]
-    opaque = channels[..., 0] if is_grey else channels[..., :3]
-    return av.VideoFrame.from_ndarray(np.ascontiguousarray(opaque), layout)
+def _frame(pixels: NDArray[Any], has_colour: bool) -> Any:
+    layout = [["gray", "gray16le"], ["rgb24", "rgb48le"]][has_colour][pixels.dtype != np.uint8]
+    return av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), layout)
 
 
-def _lossless_frame(pixels: NDArray[Any]) -> Any:
-    frame = _frame(pixels)
+def _lossless_frame(image: Image) -> Any:
+    frame = _frame(image.read().pixels, image.has_colour)
     return frame.reformat(format={"rgb24": "bgr0", "rgb48le": "gbrp16le"}.get(frame.format.name))
 
 
-def _h264_frame(pixels: NDArray[Any]) -> Any:
+def _h264_frame(image: Image) -> Any:
     """Players want halved chroma, and so even sides."""
-    channels = np.atleast_3d(pixels)
-    rgb = channels[..., :3] if channels.shape[2] > 2 else channels[..., :1].repeat(3, axis=2)
+    rgb = image.read().pixels if image.has_colour else np.dstack([image.read().pixels] * 3)
     padded = np.pad(rgb, [(0, len(rgb) % 2), (0, rgb.shape[1] % 2), (0, 0)], "edge")
-    return _frame(padded).reformat(
+    return _frame(padded, True).reformat(
         format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG"
     )

@@ -47,7 +47,7 @@ class Auto(Method):
     def tiling(self, job: Job) -> Tiling:
         if self.decision_map is not None:
             inner = Tiling(0, streams=True)
-        elif job.task == "focus":
+        elif job.task.same_sensor:
             inner = focus.tiling(job.shape)
         else:
             inner = blending.tiling(SETTINGS[job.task])
@@ -64,7 +64,7 @@ class Auto(Method):
 
     def fit(self, samples: Sequence[Plane], colours: Sequence[Plane | None], job: Job) -> Self:
         is_wanted = self.sparse or self.denoise
-        is_deciding = job.task == "focus" and self.decision_map is None
+        is_deciding = job.task.same_sensor and self.decision_map is None
         unlit = focus.unlit_frames(samples) if is_deciding else []
         for index in unlit:
             _logger.warning("Leaving out frame %d of %d, as it is dark.", index + 1, len(samples))
@@ -84,7 +84,7 @@ class Auto(Method):
             planes = views = list(track(views, "Denoising"))
         if self.decision_map is not None:
             selection = _chosen(self.decision_map, len(planes), job)
-        elif job.task == "focus":
+        elif job.task.same_sensor:
             shares = job.coarse
             if shares is None:
                 shares = focus.weights(
@@ -96,13 +96,13 @@ class Auto(Method):
         return selection.applied(planes) if self.denoise else selection
 
     def reduce(self, planes: Sequence[Plane], job: Job) -> Plane:
-        if job.task == "focus":
+        if job.task.same_sensor:
             return focus.sharpness(self._views(planes, job), job)
         views = list(self._views(planes, job))
         return blending.reduced(views if self.denoise else planes, views)
 
     def fuse_reduced(self, reduced: Sequence[Plane], job: Job) -> Plane:
-        if job.task == "focus":
+        if job.task.same_sensor:
             return focus.weights(reduced, self.unlit_frames, job.n_threads)
         return blending.blend_reduced(reduced, SETTINGS[job.task], job.n_threads)[np.newaxis]
 

@@ -9,8 +9,6 @@ from sparsefuse.methods._rules import mean
 class Average(Method):
     """The mean of the sources."""
 
-    paper = "none"
-
     def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
         return Fusion(mean(planes))
 

@@ -5,18 +5,19 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from sparsefuse._regions import Region
+from sparsefuse._regions import Region, shape_of
+from sparsefuse._tasks import Task
 
 Plane = NDArray[np.float32]
 """A C-ordered grey image on the scale 0 to 1."""
 
 
 class Job(NamedTuple):
-    """What the pipeline tells a method about a fusion, and about the tile at hand."""
+    """What a method is told about a fusion, and about the tile at hand."""
 
-    task: str
+    task: Task
     n_threads: int
     wants_weights: bool = False
     device: str = "cpu"
@@ -62,14 +63,17 @@ class Fusion(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """Weights alone, from a method that only chooses. The pipeline mixes the pixels by them."""
+    """Weights alone, from a method that only chooses. The sources' own pixels are mixed by them."""
 
     weights: Sequence[Plane | None]
     """None for a source that has no share anywhere. They may be made one at a time."""
+    offset: Plane | None = None
+    """Added to the mixture's luma."""
 
     def applied(self, planes: Sequence[Plane]) -> Fusion:
         weights = np.array([0 * planes[0] if each is None else each for each in self.weights])
-        return Fusion(np.einsum("sij,sij->ij", weights, np.array(planes)), weights)
+        plane = np.einsum("sij,sij->ij", weights, np.array(planes))
+        return Fusion(plane if self.offset is None else plane + self.offset, weights)
 
 
 def option(default: Any, check: Callable[[Any, str], Any], meaning: str) -> Any:
@@ -79,12 +83,13 @@ def option(default: Any, check: Callable[[Any, str], Any], meaning: str) -> Any:
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Method:
-    """A way to fuse planes. Subclasses are dataclasses whose fields are made by `option`.
+    """A way to fuse planes. A subclass need only have `fuse`.
 
-    The first line of a subclass's docstring describes it to users.
+    Its options are its constructor's arguments or, in a dataclass, the fields made by `option`.
+    The first line of its docstring describes it to users.
     """
 
-    paper: ClassVar[str]
+    paper: ClassVar[str] = "none"
     devices: ClassVar[Sequence[str]] = ("cpu",)
     infrared_first: ClassVar[bool] = False
     """Whether it takes exactly two sources, and treats the first as infrared."""
@@ -93,8 +98,24 @@ class Method:
     bytes_per_pixel: ClassVar[int] = 65
     """The memory that it takes for each source, if it cannot be tiled."""
 
-    def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion | Selection:
+    def fuse(self, planes: Sequence[Plane], job: Job) -> ArrayLike | Fusion | Selection:
+        """Return one plane of the same shape, on the scale 0 to 1."""
         raise NotImplementedError
+
+    def fused(self, planes: Sequence[Plane], job: Job) -> Fusion | Selection:
+        """Call `fuse`, and check a bare plane."""
+        if isinstance(result := self.fuse(planes, job), Fusion | Selection):
+            return result
+        plane, shape = np.asarray(result), shape_of(job.region)
+        if plane.shape != shape or plane.dtype.kind not in "biuf":
+            raise ValueError(f"a method must return numbers of shape {shape}, not {plane.shape}")
+        if not np.isfinite(plane).all():
+            raise ValueError("the method returned NaN or infinity")
+        if np.mean(plane > 2) > 0.5:
+            raise ValueError(f"a method must return values from 0 to 1, not up to {plane.max():g}")
+        return Fusion(np.ascontiguousarray(plane, np.float32))
+
+    # The rest is optional: for large images, for learning from the sources, and for their colours.
 
     def tiling(self, job: Job) -> Tiling | None:
         """Return None if any pixel may affect any other."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse._progress import hide_progress
+from sparsefuse._tasks import Task
 from sparsefuse._threads import map_blocks, spans
 from sparsefuse.io._dictionaries import SHIPPED, load_dictionary
 from sparsefuse.methods._base import Job, Plane
@@ -65,7 +66,7 @@ def denoised(plane: Plane, noise: float, stride: int, n_threads: int) -> Plane:
         return patches, means[0], np.zeros(0, np.intp)
 
     with hide_progress():
-        return fuse_patches([plane], _SIZE, stride, rebuild, Job("focus", n_threads)).plane
+        return fuse_patches([plane], _SIZE, stride, rebuild, Job(Task.FOCUS, n_threads)).plane
 
 
 def activities(planes: list[Plane], stride: int, n_threads: int) -> Activities:

@@ -24,6 +24,14 @@ class Request(NamedTuple):
     names: Collection[str]
     n_threads: int
 
+    @property
+    def sources(self) -> NDArray[np.uint8]:
+        return self.images[:FUSED]
+
+    @property
+    def fused(self) -> NDArray[np.uint8]:
+        return self.images[FUSED]
+
 
 def sum_over_bands(
     function: Callable[[Doubles], ArrayLike], images: NDArray[Any], window: int, n_threads: int

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from sparsefuse import _checks
 from sparsefuse._errors import OptionError
-from sparsefuse._names import DEVICES
+from sparsefuse._tasks import DEVICES
 from sparsefuse._threads import map_blocks, spans, thread_count
 from sparsefuse.sparse._coder import Coder
 from sparsefuse.sparse._codes import Codes

@@ -1,0 +1,157 @@
+"""Fusing arrays."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sparsefuse._tasks import DEFAULT_METHOD, Task
+from sparsefuse.fusion._options import Options
+from sparsefuse.fusion._render import indices, picture
+from sparsefuse.fusion._scene import aligner, inspect, prepare
+from sparsefuse.fusion._tiling import fuse_scene
+from sparsefuse.image import DataRange, Image, as_image
+from sparsefuse.image._arrays import is_one_colour_image
+from sparsefuse.io._files import FilePath
+from sparsefuse.io._scratch import Scratch
+from sparsefuse.methods._table import MethodLike
+from sparsefuse.registration._transform import Transform, transform_from_points
+
+
+def fuse(
+    images: Iterable[ArrayLike | Image],
+    method: MethodLike = DEFAULT_METHOD,
+    *,
+    task: str | None = None,
+    data_range: DataRange = None,
+    reference: int | None = None,
+    align: bool | None = None,
+    transform: Transform | FilePath | None = None,
+    denoise: bool = False,
+    decision_map: ArrayLike | None = None,
+    colormap: str | None = None,
+    tile_size: int | None = None,
+    n_threads: int | None = None,
+    device: str = "cpu",
+    **method_options: Any,
+) -> NDArray[Any]:
+    """Merge two or more images of one scene.
+
+    Parameters
+    ----------
+    images : sequence of array_like of shape (H, W) or (H, W, 3), or of Image
+        Grey or RGB. The infrared, CT or PET source comes first. Pixels that are NaN, masked
+        or transparent (by a further channel) are no data. Zarr, HDF5 and memory-mapped arrays are
+        read a tile at a time, and the frames of an iterator are moved to a temporary file.
+    method : str, function or Method
+        A key of `describe_methods()`, or a function from a list of planes to one plane, each a
+        float array of shape (H, W) on the scale 0 to 1.
+    task : {"focus", "infrared", "medical"}, optional
+        What the sources are; detected by default.
+    data_range : float, (float, float) or list, optional
+        The value of white, or of black and white; a list gives one for each source. By default
+        8-bit images and floats from 0 to 1 use their whole range, and others the range they span.
+    reference : int, optional
+        The source whose dtype and grid the result takes: by default the first of a focus stack, or
+        else the visible or MRI image.
+    align : bool, optional
+        By default, only a focus stack that is visibly misaligned is aligned.
+    transform : Transform or path, optional
+        An alignment from `register`.
+    denoise : bool, default=False
+        With `auto`, estimate each source's noise and remove it.
+    decision_map : array_like of shape (H, W), optional
+        With `auto`, the source to copy each pixel from, such as an edited `decision_map(images)`.
+    colormap : str, optional
+        A Matplotlib colour map for the first source, if that is a scalar PET or thermal image.
+    tile_size : int, optional
+        The side of the tiles. By default, large images and deep stacks get tiles that suit them.
+    n_threads : int, optional
+        All cores by default. The result does not depend on it.
+    device : {"cpu", "cuda"}, default="cpu"
+        It is an error if the method or the machine cannot use it.
+    **method_options
+        The method's own options.
+
+    Returns
+    -------
+    fused : ndarray
+        In colour if any source is. If any source is a Dask array, so is the result.
+    """
+    if decision_map is not None:
+        task, method_options["decision_map"] = task or Task.FOCUS, decision_map
+    options = Options(
+        method,
+        method_options,
+        task=task,
+        data_range=data_range,
+        reference=reference,
+        align=align,
+        transform=transform,
+        denoise=denoise,
+        colormap=colormap,
+        tile_size=tile_size,
+        n_threads=n_threads,
+        device=device,
+    )
+    scene = prepare(as_images(images), options)
+    fused: Any = fuse_scene(scene, picture(scene))[0].pixels
+    if not hasattr(fused, "dask"):
+        return np.ascontiguousarray(fused)
+    like: Any = scene.images[scene.reference].pixels
+    return fused.rechunk(dict(enumerate(like.chunks[:2])) if hasattr(like, "dask") else {})
+
+
+def decision_map(
+    images: Iterable[ArrayLike | Image],
+    *,
+    data_range: DataRange = None,
+    align: bool | None = None,
+    denoise: bool = False,
+    n_threads: int | None = None,
+) -> NDArray[np.intp]:
+    """Return the index of the frame that `auto` finds sharpest at each pixel of a focus stack."""
+    settings: dict[str, Any] = {"data_range": data_range, "align": align, "n_threads": n_threads}
+    scene = prepare(as_images(images), Options(task=Task.FOCUS, denoise=denoise, **settings))
+    return np.asarray(fuse_scene(scene, indices(scene))[0].pixels, np.intp)
+
+
+def register(
+    images: Iterable[ArrayLike | Image],
+    *,
+    points: ArrayLike | None = None,
+    task: str | None = None,
+    reference: int | None = None,
+    n_threads: int | None = None,
+) -> Transform:
+    """Find how a rig's images lie on the reference, for `fuse(transform=...)`.
+
+    `points`, of shape (n_points, n_sources, 2), has the x and y of each place in each source.
+    Without it the images themselves are matched, and no reliable match is a ValueError.
+    """
+    options = Options("average", task=task, reference=reference, n_threads=n_threads)
+    return find_transform(as_images(images), options, points)
+
+
+def find_transform(images: list[Image], options: Options, points: ArrayLike | None) -> Transform:
+    scene = inspect(images, options)
+    if points is None:
+        return aligner(scene).transform()
+    return transform_from_points(points, [each.shape[::-1] for each in images], scene.reference)
+
+
+def detect_task(images: Iterable[ArrayLike | Image]) -> str:
+    """Return what `fuse` would take the images for: "focus", "infrared" or "medical"."""
+    return inspect(as_images(images), Options("average")).task.value
+
+
+def as_images(arrays: Iterable[Any]) -> list[Image]:
+    """Arrays that an iterator or a store makes have no other owner, so they go to scratch."""
+    if is_one_colour_image(arrays):
+        raise ValueError("that is one colour image; give a list of two or more")
+    images = (as_image(each, f"source {index}") for index, each in enumerate(arrays))
+    if isinstance(arrays, Sequence | np.ndarray):
+        return list(images)
+    scratch = Scratch()
+    return [each.replace(pixels=scratch.keep(each.pixels)) for each in images]

@@ -1,0 +1,53 @@
+"""Letting a method learn from the sources, once for all their tiles, slices or frames."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from sparsefuse._regions import Region, whole
+from sparsefuse.fusion._runner import Runner
+from sparsefuse.fusion._scene import Scene
+from sparsefuse.image._luma import luma, unit_range
+
+_MAX_PIXELS, _MAX_PIXELS_IN_ALL = 2**20, 2**23
+_PIECE_SIDE, _N_SLICES = 48, 12
+
+
+def fitted(scene: Scene, runner: Runner) -> Scene:
+    """It sees small images whole, and a grid of pieces of large ones."""
+    if not scene.method.needs_sample:
+        return scene
+    regions: list[Any] = [whole(scene.shape)]
+    if math.prod(scene.shape) > min(_MAX_PIXELS, _MAX_PIXELS_IN_ALL // len(scene.images)):
+        count = 12 if len(scene.images) <= 8 else 8
+        regions = list(itertools.product(*(_pieces(side, count) for side in scene.shape)))
+    places = list(np.ndindex(scene.outer_shape))
+    slices = map(scene.at, places[:: -(-len(places) // _N_SLICES)])
+    calls = [(runner.near(each, region), region) for each in slices for region in regions]
+    samples = runner.gather(runner.map("Sampling", _sample, calls, n_workers=1))
+    joined: Any = samples[0]
+    if len(samples) > 1:
+        joined = [None if x[0] is None else np.concatenate(x) for x in zip(*samples, strict=True)]
+    method = scene.method.fit(joined[::2], joined[1::2], scene.job(runner.n_threads))
+    return scene._replace(method=method)
+
+
+def _pieces(length: int, count: int) -> list[slice]:
+    side = min(_PIECE_SIDE, length)
+    starts = np.linspace(0, length - side, min(count, length // side), dtype=int)
+    return [slice(start, start + side) for start in starts.tolist()]
+
+
+def _sample(scene: Scene, region: Region, n_threads: int) -> list[Any]:
+    """Return each source's luma and, if it is wanted, its RGB; black where there is no data."""
+    pieces: list[Any] = []
+    for index, window in enumerate(scene.windows):
+        pixels, opacity = scene.layer(index, region, n_threads)
+        if opacity is not None:
+            pixels = np.where((opacity > 0).T, pixels.T, window.low).T
+        pieces.append(luma(pixels, window, n_threads)[np.newaxis])
+        is_wanted = scene.method.cleans_colours and scene.images[index].has_colour
+        pieces.append(unit_range(pixels, window)[np.newaxis] if is_wanted else None)
+    return pieces

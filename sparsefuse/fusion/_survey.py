@@ -1,0 +1,70 @@
+"""One pass over the sources, for what their task, range and gaps depend on."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsefuse._regions import Grid, Region, mosaic
+from sparsefuse.fusion._runner import Runner
+from sparsefuse.image import Image, Layer
+
+_OVERVIEW_SIDE = 256  # And up to twice that
+_BLOCK = 1024, 8192
+_PIXELS_WORTH_A_THREAD = 2**21
+
+
+class Survey(NamedTuple):
+    overview: Layer
+    """Every so many pixels, with an opacity if there is a gap anywhere. Slices lie end to end."""
+    extremes: NDArray[Any]
+    """The lowest and highest values of all, if there is any data."""
+
+    def values(self) -> NDArray[Any]:
+        """Return a sample of the data that spans all of it."""
+        pixels, opacity = self.overview
+        sample = pixels if opacity is None else pixels[opacity > 0]
+        values = np.concatenate([sample.reshape(-1), self.extremes])
+        return values if len(values) else np.zeros(1, pixels.dtype)
+
+
+def survey(images: Sequence[Image], runner: Runner) -> list[Survey]:
+    grids = [Grid.regular(image.shape, _BLOCK) for image in images]
+    calls = [
+        [(runner.part(each, block), block) for each in image.slices() for block in grid.regions()]
+        for image, grid in zip(images, grids, strict=True)
+    ]
+    n_workers = sum(math.prod(x.outer_shape + x.shape) for x in images) // _PIXELS_WORTH_A_THREAD
+    flat = [call for own in calls for call in own]
+    parts = runner.gather(runner.map("Reading", _survey_block, flat, n_workers))[::-1]
+    return [
+        _joined([parts.pop() for _ in own], grid.n_columns)
+        for own, grid in zip(calls, grids, strict=True)
+    ]
+
+
+def _survey_block(image: Image, block: Region, n_threads: int) -> Survey:
+    pixels, opacity = image.read(block)
+    steps = (max(side // _OVERVIEW_SIDE, 1) for side in image.shape)
+    picks = tuple(
+        slice(-at.start % step, None, step) for at, step in zip(block, steps, strict=True)
+    )
+    overview = Layer(pixels[picks].copy(), None if opacity is None else opacity[picks].copy())
+    return Survey(overview, _extremes(pixels if opacity is None or opacity.any() else pixels[:0]))
+
+
+def _joined(parts: list[Survey], n_columns: int) -> Survey:
+    if len(parts) == 1:
+        return parts[0]
+    layers, opacity = [part.overview for part in parts], None
+    if any(layer.opacity is not None for layer in layers):
+        opacities = [np.ones(x.shape[:2], np.float32) if y is None else y for x, y in layers]
+        opacity = mosaic(opacities, n_columns)
+    overview = Layer(mosaic([layer.pixels for layer in layers], n_columns), opacity)
+    return Survey(overview, _extremes(np.concatenate([x.extremes for x in parts])))
+
+
+def _extremes(values: NDArray[Any]) -> NDArray[Any]:
+    return np.array([values.min(), values.max()] if values.size else [], values.dtype)

@@ -1,0 +1,162 @@
+"""Cutting a fusion into tiles, and the passes over them. A small image is one tile.
+
+The cuts depend on sizes alone, so the result does not depend on the threads.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsefuse._lazy import Lazy
+from sparsefuse._progress import hide_progress, track
+from sparsefuse._regions import Grid, Region, assembled, shape_of, shrunk, whole, within
+from sparsefuse.fusion._colour import WEIGHT_RADIUS
+from sparsefuse.fusion._fitting import fitted
+from sparsefuse.fusion._render import Rendering
+from sparsefuse.fusion._runner import Runner
+from sparsefuse.fusion._scene import Scene
+from sparsefuse.fusion._tile import Tile
+from sparsefuse.image import Image
+from sparsefuse.image._image import sample_axes, sample_shape
+from sparsefuse.io._scratch import Scratch
+from sparsefuse.methods._base import CoarseLevel, Job, Method, Plane, Tiling
+
+# A load is a number of pixels times the number of sources.
+_TILE_LOADS = {"cpu": 2**23, "cuda": 2**25}
+_COARSE_LOAD = 12_000_000
+_LOAD_AT_ONCE = 2**26
+_MIN_SIDE, _MAX_SIDES = 256, {"cpu": 1024, "cuda": 4096}
+_UNIT = 16  # Tiles start at its multiples, and so at those of any coarse scale.
+
+Finder = Callable[[Region], list[Any]]
+"""Gives an earlier pass's results under a region, each with its place."""
+
+
+def fuse_scene(scene: Scene, *wanted: Rendering, scratch: Scratch | None = None) -> list[Image]:
+    """Return each result, with the reference's geometry and metadata."""
+    runner = Runner.of(scene.images, scene.options.n_threads, scratch)
+    scene, like = fitted(scene, runner), scene.images[scene.reference]
+    results = (_fuse_slices if scene.outer_shape else _fuse_tiles)(scene, wanted, runner)
+    longest = max([like, *scene.images], key=lambda each: math.prod(each.outer_shape))
+    metadata = like.metadata._replace(seconds_per_frame=longest.metadata.seconds_per_frame)
+    outer_axes = max((each.outer_axes for each in scene.images), key=len)
+    return [
+        Image(pixels, outer_axes + sample_axes(each.roles), each.roles, None, like.affine, metadata)
+        for pixels, each in zip(results, wanted, strict=True)
+    ]
+
+
+def _fuse_slices(scene: Scene, wanted: Sequence[Rendering], runner: Runner) -> list[Any]:
+    shape = scene.outer_shape + scene.shape
+    results = [np.empty(shape + sample_shape(each.roles), each.dtype) for each in wanted]
+    for index in track(list(np.ndindex(scene.outer_shape)), "Fusing"):
+        with hide_progress():
+            pieces = _fuse_tiles(scene.at(index), wanted, runner)
+        for result, piece in zip(results, pieces, strict=True):
+            result[index] = piece[whole(scene.shape)]
+    return results
+
+
+def _fuse_tiles(scene: Scene, wanted: Sequence[Rendering], runner: Runner) -> list[Any]:
+    grid, tiling = _cuts(scene)
+
+    def over_tiles(label: str, step: Any, halo: int, *finders: Finder) -> Iterable[Any]:
+        tiles = grid.with_halos(halo, scene.shape, tiling.step)
+        calls = [
+            (runner.near(scene, outer), core, outer, *(find(outer) for find in finders))
+            for core, outer in tiles
+        ]
+        load = max(math.prod(shape_of(outer)) for _, outer in tiles)
+        load *= 2 if tiling.streams else len(scene.images)
+        is_serial = scene.method.has_own_threads or scene.options.device != "cpu"
+        return runner.map(label, step, calls, 1 if is_serial else _LOAD_AT_ONCE // load)
+
+    measures, coarse = None, []
+    if tiling.measures:
+        measures = np.array(runner.gather(over_tiles("Measuring", _measure, tiling.halo)))
+    if level := tiling.coarse:
+        reduced = over_tiles("Reducing", functools.partial(_reduce, level), level.reducing_halo)
+        coarse = [_coarse_level(scene, level, _kept(grid, reduced, runner), runner)]
+    step = functools.partial(_fuse, wanted, tiling, measures)
+    tiles = over_tiles("Fusing", step, tiling.halo + WEIGHT_RADIUS, *coarse)
+    return runner.join(
+        grid, tiles, [(scene.shape + sample_shape(x.roles), x.dtype) for x in wanted]
+    )
+
+
+def _cuts(scene: Scene) -> tuple[Grid, Tiling]:
+    """The more sources, the smaller the tiles, so that memory is steady."""
+    tiling, device = scene.method.tiling(scene.job()), scene.options.device
+    n_pixels = _TILE_LOADS[device] // len(scene.images)
+    if tiling and (scene.options.tile_size or math.prod(scene.shape) > n_pixels):
+        side = math.isqrt(n_pixels)
+        if tiling.streams:  # Only the coarse level is held for all the sources at once.
+            side = side * tiling.coarse.scale // 3 if tiling.coarse else _MAX_SIDES["cpu"]
+        grid = _grid(scene, min(max(side, _MIN_SIDE), _MAX_SIDES[device]), tiling.halo)
+        if len(grid.regions()) > 1:
+            return grid, tiling
+    return Grid.regular(scene.shape, scene.shape), Tiling(0)
+
+
+def _grid(scene: Scene, side: int, halo: int, scale: int = 1) -> Grid:
+    """Return tiles of at most `side` pixels of a level."""
+    given = scene.options.tile_size
+    side = max(given, 2 * _UNIT) * scale if given else max(side * scale, 2 * halo)
+    return Grid.even(whole(scene.shape), side, _UNIT)
+
+
+def _coarse_level(scene: Scene, level: CoarseLevel, reduced: Finder, runner: Runner) -> Finder:
+    """Fuse what came of the reduced tiles, in tiles too."""
+    side = math.isqrt(_COARSE_LOAD // len(scene.images)) - 2 * level.halo // level.scale
+    grid = _grid(scene, min(side, _MAX_SIDES["cpu"]), level.halo, level.scale)
+    step = functools.partial(_fuse_reduced, scene.method, scene.job(), level, len(scene.images))
+    tiles = grid.with_halos(level.halo, scene.shape, level.step)
+    calls = [(core, outer, reduced(outer)) for core, outer in tiles]
+    return _kept(grid, runner.map("Deciding", step, calls, n_workers=1), runner)
+
+
+def _kept(grid: Grid, results: Iterable[Any], runner: Runner) -> Finder:
+    kept = list(map(runner.keep, results))
+    return lambda region: [[place, kept[index]] for index, place in grid.over(region)]
+
+
+# The steps. Each is a pure function of one tile, so that any runner may call it anywhere.
+
+
+def _measure(scene: Scene, core: Region, outer: Region, n_threads: int) -> Any:
+    tile = Tile.for_method(scene, core, outer, n_threads)
+    return scene.method.measure(tile.planes, tile.job)
+
+
+def _reduce(level: CoarseLevel, scene: Scene, core: Region, outer: Region, n_threads: int) -> Plane:
+    tile = Tile.for_method(scene, core, outer, n_threads)
+    reduced = scene.method.reduce(tile.planes, tile.job)
+    return reduced[..., *shrunk(tile.job.core, level.scale)].copy()
+
+
+def _fuse_reduced(
+    method: Method, job: Job, level: CoarseLevel, n_sources: int, *tile: Any, n_threads: int
+) -> Plane:
+    core, outer, parts = tile
+    reduced = Lazy(n_sources, lambda source: _coarse_region(parts, outer, level, source))
+    fused = method.fuse_reduced(reduced, job._replace(n_threads=n_threads))
+    return fused[..., *shrunk(within(core, outer), level.scale)].copy()
+
+
+def _fuse(
+    wanted: Sequence[Rendering], tiling: Tiling, measures: Any, *place: Any, n_threads: int
+) -> list[Any]:
+    scene, core, outer, *parts = place
+    tile = Tile.for_method(scene, core, outer, n_threads)
+    coarse = tiling.coarse and _coarse_region(parts[0], outer, tiling.coarse)
+    fusion = scene.method.fused(tile.planes, tile.job._replace(measures=measures, coarse=coarse))
+    return [each.draw(fusion, tile) for each in wanted]
+
+
+def _coarse_region(parts: Any, region: Region, level: CoarseLevel, *source: int) -> Plane:
+    pieces = ((shrunk(place, level.scale), piece) for place, piece in parts)
+    index: Any = *source, slice(None)
+    return np.ascontiguousarray(assembled(shrunk(region, level.scale), pieces, index))

@@ -1,0 +1,165 @@
+"""An image: pixels that are read on demand, with what their axes and channels mean."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsefuse._regions import Region, whole
+from sparsefuse.image._range import full_window
+from sparsefuse.image._rasters import Raster
+
+ROLES = "L", "LA", "RGB", "RGBA"
+
+
+class Metadata(NamedTuple):
+    icc_profile: bytes | None = None
+    exif: bytes | None = None
+    """Without an orientation, or any tag that describes how pixels are stored."""
+    dpi: tuple[float, float] | None = None
+    geo_tags: tuple[tuple[Any, ...], ...] = ()
+    """GeoTIFF's, as tifffile's `extratags`."""
+    modality: str | None = None
+    """DICOM's code, such as "CT" or "PT"."""
+    frame_of_reference: str | None = None
+    space_code: int = 1
+    """NIfTI's name for the space of the affine."""
+    seconds_per_frame: float = 1.0
+
+
+class Layer(NamedTuple):
+    """Part of an image, in memory."""
+
+    pixels: NDArray[Any]
+    """Grey or RGB. Where there is no data, it holds its own lowest valid value."""
+    opacity: NDArray[np.float32] | None = None
+    """0 where there is no data; None if it is 1 everywhere."""
+
+    @property
+    def has_colour(self) -> bool:
+        return self.pixels.ndim == 3
+
+    def cropped(self, region: Region) -> "Layer":
+        return Layer(self.pixels[region], None if self.opacity is None else self.opacity[region])
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Image:
+    """Pixels with named axes.
+
+    Parameters
+    ----------
+    pixels : array_like
+        An array, or anything with `shape` and `dtype` that gives one when sliced.
+    axes : str
+        A letter for each axis: any of T (time), Z (depth) and C (measured channels), then Y and
+        X, then S if a pixel has several samples. An array's axes may come in any order.
+    roles : {"L", "LA", "RGB", "RGBA"}
+        What the samples are: grey or colour, with or without alpha.
+    mask : array_like of bool, optional
+        Of the pixels' shape; true where there is no data. NaN and transparency are no data too.
+    affine : ndarray of shape (4, 4), optional
+        From (x, y, z, 1) to millimetres, RAS. It makes the image a volume rather than a stack.
+    """
+
+    pixels: Raster
+    axes: str = "YX"
+    roles: str = "L"
+    mask: Raster | None = None
+    affine: NDArray[np.float64] | None = None
+    metadata: Metadata = Metadata()
+    path: Path | None = None
+    name: str = ""
+    """For messages."""
+
+    def __post_init__(self) -> None:
+        shape, ordered = self.pixels.shape, "".join(x for x in "TZCYXS" if x in self.axes)
+        if not (len(shape) == len(self.axes) == len(ordered) and "YX" in ordered and min(shape)):
+            raise ValueError(f"the axes {self.axes!r} do not describe pixels of shape {shape}")
+        if ordered != self.axes:
+            order = [self.axes.index(axis) for axis in ordered]
+            for name in ["pixels"] + ["mask"] * (self.mask is not None):
+                object.__setattr__(self, name, np.transpose(getattr(self, name), order))
+            object.__setattr__(self, "axes", ordered)
+        n_samples = self.pixels.shape[-1] if "S" in self.axes else 1
+        if self.roles not in ROLES or len(self.roles) != n_samples:
+            raise ValueError(f"the roles {self.roles!r} do not describe {n_samples} samples")
+
+    @property
+    def outer_axes(self) -> str:
+        return self.axes[: self.axes.index("Y")]
+
+    @property
+    def outer_shape(self) -> tuple[int, ...]:
+        return tuple(self.pixels.shape[: self.axes.index("Y")])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Height and width."""
+        return self.pixels.shape[self.axes.index("Y")], self.pixels.shape[self.axes.index("X")]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.pixels.dtype).newbyteorder("=")
+
+    @property
+    def has_colour(self) -> bool:
+        return "RGB" in self.roles
+
+    @property
+    def has_alpha(self) -> bool:
+        return "A" in self.roles
+
+    @property
+    def may_have_gaps(self) -> bool:
+        return self.has_alpha or self.mask is not None or self.dtype.kind == "f"
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    def at(self, index: tuple[int, ...]) -> Self:
+        """Return the slice at an index along the first outer axes."""
+        if not index:
+            return self
+        mask = None if self.mask is None else self.mask[index]
+        return self.replace(pixels=self.pixels[index], axes=self.axes[len(index) :], mask=mask)
+
+    def slices(self) -> list[Self]:
+        return [self.at(index) for index in np.ndindex(self.outer_shape)]
+
+    def to_array(self) -> NDArray[Any]:
+        if self.outer_axes and not isinstance(self.pixels, np.ndarray):
+            slices = [each.to_array() for each in self.slices()]
+            return (np if self.mask is None else np.ma).stack(slices).reshape(self.pixels.shape)
+        index = ... if self.outer_axes else whole(self.shape)
+        pixels = np.asarray(self.pixels[index], self.dtype)
+        return pixels if self.mask is None else np.ma.array(pixels, mask=self.mask[index])
+
+    def read(self, region: Region | None = None) -> Layer:
+        """Read a region of an image that has no outer axes."""
+        region = region or whole(self.shape)
+        samples, opacities = np.atleast_3d(np.asarray(self.pixels[region], self.dtype)), []
+        if self.has_alpha:
+            opaque = np.float32(full_window(self.dtype).high)
+            opacities.append(np.nan_to_num(samples[..., -1] / opaque).clip(0, 1))
+        if self.mask is not None:
+            opacities.append(~np.atleast_3d(np.asarray(self.mask[region])).any(axis=2))
+        pixels = samples[..., :3] if self.has_colour else samples[..., 0]
+        if self.dtype.kind == "f" and not (is_finite := np.isfinite(pixels)).all():
+            opacities.append(np.atleast_3d(is_finite).all(axis=2))
+        if not opacities or (opacity := np.prod(opacities, axis=0, dtype=np.float32)).min() == 1:
+            return Layer(pixels)
+        is_valid, pixels = opacity > 0, pixels.copy()
+        pixels[~is_valid] = pixels[is_valid].min() if is_valid.any() else 0
+        return Layer(pixels, opacity)
+
+
+def sample_axes(roles: str) -> str:
+    """Return the axes of a slice whose samples have these roles."""
+    return "YX" if roles == "L" else "YXS"
+
+
+def sample_shape(roles: str) -> tuple[int, ...]:
+    return () if roles == "L" else (len(roles),)

@@ -1,0 +1,114 @@
+"""What a file format is, and every format by its suffix."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sparsefuse._errors import OptionError
+from sparsefuse._registry import Registry
+from sparsefuse.image import Image
+from sparsefuse.io._scratch import Scratch
+
+MAX_PIXELS = 300_000_000
+_HEADER_BYTES = 256
+
+FORMATS = Registry(
+    "sparsefuse.formats",
+    {
+        suffix: f"sparsefuse.io.formats.{place}"
+        for place, suffixes in {
+            "_png:Png": "png",
+            "_jpeg:Jpeg": "jpg jpeg",
+            "_tiff:Tiff": "tif tiff",
+            "_plain:Bmp": "bmp",
+            "_plain:Webp": "webp",
+            "_plain:Gif": "gif",
+            "_plain:Pnm": "pnm pgm ppm",
+            "_plain:Pbm": "pbm",
+            "_nifti:Nifti": "nii",
+            "_nifti:CompressedNifti": "nii.gz",
+            "_dicom:Dicom": "dcm",
+        }.items()
+        for suffix in suffixes.split()
+    },
+)
+
+
+class Limits(NamedTuple):
+    """What a reader may take."""
+
+    max_pixels: int | None = None
+    scratch: Scratch | None = None
+    """With it, a reader may return pixels that are still in their file."""
+
+    def check(self, n_pixels: int, default: int = MAX_PIXELS) -> None:
+        """Refuse too large a file. Call it from the header, before decoding."""
+        if n_pixels > (limit := self.max_pixels or default):
+            raise ValueError(
+                f"it has {n_pixels:,} pixels, over the limit of {limit:,}; "
+                "if you trust it, raise max_pixels (--max-pixels, when fusing)"
+            )
+
+
+class Format:
+    """A kind of file. A subclass has `read`, `write` or both, and says what the file can hold."""
+
+    signature: bytes | None = None
+    """A regular expression for a file's first bytes. With one, a misnamed file is still read."""
+    dtypes: Sequence[DTypeLike] = ()
+    """From shallow to deep; any, if none is listed. Results are scaled to fit."""
+    holds_alpha = True
+    holds_georeferencing = False
+    outer_axes = ""
+    """Those of T, Z and C that it can hold. With Z, sources are fused as volumes."""
+    max_side = 2**31
+    writes_in_pieces = False
+
+    def read(self, path: Path, limits: Limits) -> Iterable[Image]:
+        """Yield each image in the file, upright."""
+        raise ValueError("that format can only be written")
+
+    def write(self, file: IO[bytes], image: Image) -> None:
+        raise NotImplementedError
+
+    def storable_dtype(self, dtype: np.dtype[Any], has_colour: bool) -> np.dtype[Any]:
+        """Return the dtype nearest to `dtype` that it holds."""
+        held = [np.dtype(each) for each in self.dtypes or [dtype]]
+        if dtype in held:
+            return dtype
+        return next((each for each in held if each.itemsize >= dtype.itemsize), held[-1])
+
+
+def suffix_of(path: Path) -> str:
+    """Return the end of the name that stands for a format, without its dot; or nothing."""
+    parts = path.name.lower().split(".")[1:]
+    return next((x for n in (2, 1) if (x := ".".join(parts[-n:])) in FORMATS), "")
+
+
+def format_to_read(path: Path) -> Format:
+    """A file's content counts for more than its name. A folder is a DICOM series."""
+    if path.is_dir():
+        return FORMATS["dcm"]()
+    with path.open("rb") as file:
+        header = file.read(_HEADER_BYTES)
+    named = [suffix] if (suffix := suffix_of(path)) else []
+    if named and not FORMATS[suffix].signature:
+        return FORMATS[suffix]()
+    for kind in map(FORMATS.__getitem__, [*named, *FORMATS]):
+        if kind.signature and re.match(kind.signature, header, re.DOTALL):
+            return kind()
+    raise ValueError(f"it is not an image in a format that sparsefuse reads ({', '.join(FORMATS)})")
+
+
+def format_to_write(path: Path) -> Format:
+    def can_write(suffix: str) -> bool:
+        return bool(suffix) and FORMATS[suffix].write is not Format.write
+
+    if not can_write(suffix := suffix_of(path)):
+        names = ", ".join(f".{each}" for each in filter(can_write, FORMATS))
+        raise OptionError(f"cannot write {path}: its name must end in {names}")
+    return FORMATS[suffix]()

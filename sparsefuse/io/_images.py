@@ -1,0 +1,140 @@
+"""Reading and writing images in any format."""
+
+import logging
+import math
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsefuse._errors import OptionError
+from sparsefuse._regions import Grid
+from sparsefuse.image import Image, LazyRaster, as_image, full_window
+from sparsefuse.image._image import sample_axes, sample_shape
+from sparsefuse.io._files import FilePath, reading, replacing
+from sparsefuse.io._format import MAX_PIXELS, Limits, format_to_read, format_to_write
+from sparsefuse.io._scratch import Scratch
+
+_logger = logging.getLogger("sparsefuse")
+
+
+def read_image(path: FilePath, *, max_pixels: int | None = None) -> NDArray[Any]:
+    """Read one image upright, at its own depth, as (H, W) or (H, W, 3) RGB.
+
+    If any of it is transparent, it has an alpha channel as well. A file of more than `max_pixels`,
+    by default 300 million, is refused.
+    """
+    return read_one(Path(path), Limits(max_pixels)).to_array()
+
+
+def open_images(path: FilePath, *, max_pixels: int | None = None) -> list[Image]:
+    """Read what a file holds, with its axes and metadata: a picture, frames or a volume."""
+    return read_all(Path(path), Limits(max_pixels))
+
+
+def read_one(path: Path, limits: Limits) -> Image:
+    if len(images := read_all(path, limits)) > 1:
+        raise ValueError(f"{path} holds {len(images)} images, where one is needed")
+    return with_outer_axes(images[0], "")
+
+
+def read_all(path: Path, limits: Limits) -> list[Image]:
+    """Frames that do not fit in the scratch's memory stay in their file, or go to its own."""
+    images = []
+    with reading(path):
+        for image in format_to_read(path).read(path, limits):
+            for frame in map(_without_idle_alpha, _frames(image)):
+                if isinstance(pixels := frame.pixels, np.ndarray) and not frame.outer_axes:
+                    limits.check(math.prod(frame.shape))
+                    pixels = np.ascontiguousarray(pixels)
+                    pixels = limits.scratch.keep(pixels) if limits.scratch else pixels
+                images.append(frame.replace(pixels=pixels, path=path, name=str(path)))
+        if not images:
+            raise ValueError("it holds no image")
+    if len(images) > 1:
+        return [each.replace(name=f"{path}, page {page}") for page, each in enumerate(images, 1)]
+    return images
+
+
+def with_outer_axes(image: Image, allowed: str) -> Image:
+    """Refuse an image with other outer axes than these, unless it is a single slice."""
+    if not set(image.outer_axes) <= set(allowed):
+        if math.prod(image.outer_shape) == 1:
+            return image.slices()[0].replace(affine=None)
+        if "C" in image.outer_axes:
+            raise ValueError(
+                f"{image.name} holds {image.outer_shape[-1]} measured channels, not a grey or "
+                "colour picture; only `fuse -o FILE.tif` and sparsefuse.open_images take those"
+            )
+        raise ValueError(f"{image.name} is a volume, which only `fuse -o FILE.nii.gz` takes")
+    return image
+
+
+def is_readable(path: Path, max_pixels: int | None) -> bool:
+    try:
+        for image in read_all(path, Limits(max_pixels, Scratch(path.parent))):
+            image.slices()[-1].read((slice(image.shape[0] - 1, image.shape[0]), slice(0, 1)))
+    except ValueError:
+        return False
+    return True
+
+
+def require_storable(path: Path, like: Image, max_pixels: int | None) -> None:
+    """Refuse, before any work, what the format cannot take, or would have to hold whole."""
+    kind, shape = format_to_write(path), like.shape
+    if "Z" in kind.outer_axes and like.affine is None:
+        raise ValueError(f"{like.name} is neither NIfTI nor DICOM, so makes no volume")
+    is_too_large = not kind.writes_in_pieces and math.prod(shape) > (max_pixels or MAX_PIXELS)
+    if is_too_large or max(shape) > kind.max_side:
+        name = type(kind).__name__.upper()
+        raise OptionError(f"{shape[1]}x{shape[0]} is too large for {name}; name a .tif output")
+
+
+def write_image(path: FilePath, image: Any, file: IO[bytes] | None = None) -> None:
+    """Write an array or `Image` of a storable dtype, with the metadata that fits.
+
+    With `file`, the path only names the format.
+    """
+    kind, image = format_to_write(Path(path)), as_image(image)
+    profile = image.metadata.icc_profile
+    if profile and profile[16:20] != (b"RGB " if image.has_colour else b"GRAY"):
+        image = image.replace(metadata=image.metadata._replace(icc_profile=None))
+    if image.metadata.geo_tags and not kind.holds_georeferencing:
+        _logger.info("Dropping georeferencing, which TIFF can hold.")
+    if image.has_alpha and not kind.holds_alpha:
+        _logger.info("Dropping transparency, which PNG and TIFF can hold.")
+        image = _without_alpha(image)
+    with replacing(file or path) as opened:
+        kind.write(opened, image)
+
+
+def _frames(image: Image) -> list[Image]:
+    """Depth or time with no place in space is a stack of frames."""
+    lengths = image.outer_shape[: len(image.outer_axes.removesuffix("C"))]
+    if image.affine is not None:
+        return [image]
+    if sum(length > 1 for length in lengths) > 1:
+        raise ValueError(f"it is a hyperstack ({image.axes}); save one time point on its own")
+    return [image.at(index) for index in np.ndindex(lengths)]
+
+
+def _without_idle_alpha(image: Image) -> Image:
+    if not image.has_alpha or image.outer_axes:
+        return image
+    opaque, blocks = full_window(image.dtype).high, Grid.regular(image.shape, (2048, 2048))
+    is_idle = all(image.pixels[block][..., -1].min() >= opaque for block in blocks.regions())
+    return _without_alpha(image) if is_idle else image
+
+
+def _without_alpha(image: Image) -> Image:
+    roles, pixels = image.roles.removesuffix("A"), image.pixels
+    kept = np.s_[..., :3] if image.has_colour else np.s_[..., 0]
+    shape = image.shape + sample_shape(roles)
+    lazy = LazyRaster(shape, image.dtype, lambda region: pixels[region][kept])
+    return image.replace(
+        pixels=pixels[kept] if isinstance(pixels, np.ndarray) else lazy,
+        axes=sample_axes(roles),
+        roles=roles,
+        mask=None if image.mask is None else image.mask[kept],
+    )

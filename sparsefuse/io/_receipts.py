@@ -1,0 +1,74 @@
+"""Receipts: the proof that sparsefuse wrote a file, and that it has not changed since.
+
+A file's is `.sparsefuse/NAME.receipt` beside it, or under a `root` that holds many. It gains a line before
+each new version takes the file's place, and loses none. So no kill, and no second run, leaves a
+file without one.
+"""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from sparsefuse.io._files import FilePath, replacing, writing
+
+_FOLDER, _FORMAT_VERSION = ".sparsefuse", "2"
+_MAX_NAME = 245
+
+
+class Provenance(NamedTuple):
+    is_unchanged: bool
+    origins: set[str]
+    """What the file was made from, in its writer's words; if it has changed, the last we wrote."""
+
+
+def receipts_of(path: Path, root: Path | None = None) -> tuple[Path, Path]:
+    """Return where formats 1 and 2 keep it. Ours has a suffix, lest it be taken for an image."""
+    path = path if root else path.resolve()
+    bare = (root or path.parent) / _FOLDER / path.relative_to(root or path.parent)
+    return bare, bare.with_name(f"{bare.name[:_MAX_NAME]}.receipt")
+
+
+def saving(
+    path: FilePath | IO[bytes],
+    origin: str = "-",
+    root: Path | None = None,
+    approve: Callable[[Path], None] = lambda draft: None,
+) -> contextlib.AbstractContextManager[IO[bytes]]:
+    """As `replacing`, with a receipt. `origin` is a word that `provenance` gives back."""
+
+    def record(draft: Path) -> None:
+        approve(draft)
+        _, receipt = receipts_of(Path(path), root)  # type: ignore[arg-type]
+        # In a folder shared with other users, the receipts may be theirs. We then go without.
+        with writing(receipt), contextlib.suppress(PermissionError):
+            receipt.parent.mkdir(parents=True, exist_ok=True)
+            with open(receipt, "ab", opener=_no_link) as file:
+                file.write(f"\n{_FORMAT_VERSION} {_digest(draft)} {origin}".encode())
+
+    return replacing(path, record)
+
+
+def provenance(path: Path, root: Path | None = None) -> Provenance | None:
+    """Return None for a file that is not there, or that sparsefuse never wrote."""
+    receipts = [each for each in receipts_of(path, root) if os.access(each, os.R_OK)]
+    if not (receipts and path.is_file()):
+        return None
+    text = "".join(each.read_text("ascii", "replace") for each in receipts)
+    first, *lines = text.split(f"\n{_FORMAT_VERSION} ")
+    # Format 1 had a line each for the origin, the file's times and its content.
+    versions = [each for each in (first.split()[::-2], *map(str.split, lines)) if len(each) == 2]
+    content = _digest(path)
+    origins = {origin for digest, origin in versions if digest == content}
+    return Provenance(bool(origins), origins or {versions[-1][1]}) if versions else None
+
+
+def _no_link(path: str, flags: int) -> int:
+    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0), 0o666)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,1 +1,0 @@
-"""The steps around every method: task, range, colour and files."""

@@ -1,0 +1,1 @@
+"""Finding, storing and applying the transforms that bring sources onto one grid."""

@@ -1,0 +1,190 @@
+"""Deciding whether sources need aligning, and by what transform."""
+
+import functools
+import itertools
+import logging
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsefuse._progress import track
+from sparsefuse._regions import Grid, mosaic, shape_of, shrunk, whole
+from sparsefuse._threads import map_blocks
+from sparsefuse.image import Image, Window
+from sparsefuse.image._luma import luma
+from sparsefuse.registration._chains import Links
+from sparsefuse.registration._edges import glimpse_spans, match_edges, may_be_misaligned
+from sparsefuse.registration._false_colour import scale_positions
+from sparsefuse.registration._intensities import is_blurred, match_intensities
+from sparsefuse.registration._similarity import Matrix, Plane, scaling
+from sparsefuse.registration._transform import Transform
+from sparsefuse.transforms._filters import box_mean
+from sparsefuse.transforms._pyramid import even_sided, reduce
+from sparsefuse.transforms._warp import displacement, warp
+
+_logger = logging.getLogger("sparsefuse")
+
+_LEAST_SIDE = 48
+_MAX_DEGREES = 12
+_CONCLUSIVE = 1.5  # PET's edges can just pass, yet lie further out than its intensities.
+
+# In pixels, at the corners. Benchmark pairs that look aligned are out by up to 3.4.
+_VISIBLE = 3.5
+_GHOSTLY = 0.8  # Aligned frames of different focus reach 0.72.
+_NEGLIGIBLE = {True: 0.5, False: 1.0}  # By whether the sources share a sensor
+
+_MAX_PIXELS, _PIXELS_AT_ONCE = 2**25, 2**27
+_MAX_FALSE_COLOUR_PIXELS = 2**22
+
+
+class Aligner:
+    """Matches images as whole planes. A very large one is halved until it is not."""
+
+    def __init__(
+        self,
+        images: Sequence[Image],
+        windows: Sequence[Window],
+        reference: int,
+        same_sensor: bool,
+        n_threads: int,
+    ) -> None:
+        self.images, self.windows, self.reference = images, windows, reference
+        self.same_sensor, self.n_threads = same_sensor, n_threads
+        self.scales = [2 ** _n_halvings(each) for each in images]
+        self.shapes = [shape_of(shrunk(whole(x.shape), 2 ** _n_halvings(x))) for x in images]
+        self.plane = functools.lru_cache(3)(lambda index: _plane(images[index], windows[index]))
+
+    def transform(self) -> Transform:
+        """Place every image, or raise."""
+        if min(map(min, self.shapes)) < _LEAST_SIDE:
+            raise ValueError(f"images under {_LEAST_SIDE} pixels a side are too small to align")
+        placed = self._links().placed(self.reference)
+        if lost := [index for index in range(len(self.images)) if index not in placed]:
+            moving, fixed = self.images[_nearest(lost, self.reference)], self.images[self.reference]
+            raise ValueError(
+                f"found no reliable alignment of {moving.name} with {fixed.name}; give control "
+                "points with `sparsefuse register --point`, or fuse without aligning"
+            )
+        return self._at_full_size(self._matrices(placed))
+
+    def transform_if_needed(self) -> Transform | None:
+        """Align a stack only if it would otherwise come out ghosted."""
+        if not self._looks_misaligned():
+            return None
+        ends, links = _ends(range(len(self.images))), self._links()
+        placed = max(map(links.placed, [self.reference, *ends]), key=len)
+        if len(placed) <= len(self.images) / 2:
+            if any(self._mismatch(self.reference, x, np.eye(3)) > _GHOSTLY for x in ends):
+                _logger.warning(
+                    "The frames differ, but no alignment fits; fusing them as they are."
+                )
+            return None
+        if lost := ", ".join(x.name for at, x in enumerate(self.images) if at not in placed):
+            _logger.warning("No alignment fits %s; leave out what does not belong.", lost)
+        found, anchor = self._matrices(placed), _nearest(placed, self.reference)
+        others = set(_ends(sorted(placed))) - {anchor}
+        before = sum(self._mismatch(anchor, index, np.eye(3)) for index in others)
+        after = sum(self._mismatch(anchor, index, found[index]) for index in others)
+        furthest = max(displacement(matrix, self.shapes[0]) for matrix in found)
+        # A match may suit one depth of the scene at the cost of the others.
+        if furthest < _VISIBLE or after > 0.9 * before:
+            return None
+        furthest *= self.scales[self.reference]
+        _logger.info("Aligning frames up to %.0f pixels apart (--no-align refuses).", furthest)
+        return self._at_full_size(found)
+
+    def _looks_misaligned(self) -> bool:
+        """Take a quick look at a few places in a few frames."""
+        if min(self.images[0].shape) < 2 * _LEAST_SIDE:
+            return False
+        rows, columns = map(glimpse_spans, self.images[0].shape)
+
+        def glimpse(index: int) -> Plane:
+            pieces = [self.images[index].read(x).pixels for x in itertools.product(rows, columns)]
+            return luma(mosaic(pieces, len(columns)), self.windows[index])
+
+        glimpses = map(glimpse, _ends(range(len(self.images))))
+        return any(itertools.starmap(may_be_misaligned, itertools.combinations(glimpses, 2)))
+
+    def _links(self) -> Links:
+        """A stack's frames are matched with their neighbours, whose focus is most like theirs."""
+        root = self.reference
+        pairs = [
+            (index + int(np.sign(root - index)) if self.same_sensor else root, index)
+            for index in range(len(self.images))
+            if index != root
+        ]
+        n_workers = min(self.n_threads, len(pairs), _PIXELS_AT_ONCE // math.prod(self.shapes[root]))
+        match = functools.partial(self._match, n_threads=self.n_threads // n_workers)
+        matches = map_blocks(lambda pair: match(*pair), pairs, n_workers)
+        links = Links(dict(zip(pairs, track(matches, "Aligning", len(pairs)), strict=True)))
+        if self.same_sensor:
+            links.bridge(len(self.images), match)
+        return links
+
+    def _match(self, fixed: int, moving: int, n_threads: int) -> Matrix | None:
+        """Match by edges, or by intensities where a source is too blurred to have any."""
+        planes = self.plane(fixed), self.plane(moving)
+        found = match_edges(*planes, same_sensor=self.same_sensor, n_threads=n_threads)
+        if not self.same_sensor and found.confidence < _CONCLUSIVE:
+            values = self._measured(fixed), self._measured(moving)
+            # Between sharp images, intensities would let one patient's skull pass for another's.
+            found = match_intensities(*values, n_threads) if any(map(is_blurred, values)) else found
+        degrees = abs(np.degrees(np.arctan2(found.matrix[1, 0], found.matrix[0, 0])))
+        return found.matrix if found.confidence >= 1 and degrees <= _MAX_DEGREES else None
+
+    def _measured(self, index: int) -> Plane:
+        """Return what a source in false colour measured, or else its luma."""
+        image, positions = self.images[index], None
+        if image.has_colour and math.prod(image.shape) <= _MAX_FALSE_COLOUR_PIXELS:
+            positions = scale_positions(image.read().pixels)
+        return self.plane(index) if positions is None else positions
+
+    def _matrices(self, placed: dict[int, Matrix]) -> NDArray[np.float64]:
+        """A frame that has no place takes the nearest frame's."""
+        matrices = np.array([placed[_nearest(placed, at)] for at in range(len(self.images))])
+        matrices = matrices @ np.linalg.inv(matrices[self.reference])
+        for matrix, shape in zip(matrices, self.shapes, strict=True):
+            is_alike = shape == self.shapes[self.reference]
+            if is_alike and displacement(matrix, shape) < _NEGLIGIBLE[self.same_sensor]:
+                matrix[:] = np.eye(3)
+        return matrices
+
+    def _at_full_size(self, matrices: NDArray[np.float64]) -> Transform:
+        growths = np.array(list(map(scaling, self.scales)))
+        matrices = growths @ matrices @ np.linalg.inv(growths[self.reference])
+        return Transform(matrices, [each.shape[::-1] for each in self.images], self.reference)
+
+    def _mismatch(self, fixed: int, moving: int, matrix: Matrix) -> float:
+        """Compare smoothed gradients where both are in view: 0 if alike, 1 if unrelated."""
+        stride = max(max(self.shapes[fixed]) // 512, 1)
+        target = self.plane(fixed)[::stride, ::stride]
+        view, inside = warp(self.plane(moving), matrix @ scaling(stride), target.shape)
+        a, b = (np.array(np.gradient(box_mean(x, 2))) * inside for x in (target, view))
+        return float(1 - np.sum(a * b) / (np.sqrt(np.sum(a * a) * np.sum(b * b)) or 1))
+
+
+def _n_halvings(image: Image) -> int:
+    return max(math.ceil(math.log(math.prod(image.shape) / _MAX_PIXELS, 4)), 0)
+
+
+def _plane(image: Image, window: Window) -> Plane:
+    scale = 2 ** _n_halvings(image)
+    plane = np.empty(shape_of(shrunk(whole(image.shape), scale)), np.float32)
+    for block in Grid.regular(image.shape, (512, 8192)).regions():
+        part = luma(image.read(block).pixels, window)
+        for _ in range(_n_halvings(image)):
+            part = reduce(even_sided(part), 1)
+        plane[shrunk(block, scale)] = part
+    return plane
+
+
+def _ends(frames: Sequence[int]) -> list[int]:
+    """Return the first, middle and last."""
+    return sorted({frames[0], frames[len(frames) // 2], frames[-1]})
+
+
+def _nearest(indices: Iterable[int], to: int) -> int:
+    return min(indices, key=lambda index: abs(index - to))

@@ -1,0 +1,1 @@
+"""Whole jobs on files, and the one rule for replacing outputs."""

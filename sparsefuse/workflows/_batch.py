@@ -1,0 +1,168 @@
+"""Fusing many scenes, here or on a cluster, in a way that can be interrupted and run again."""
+
+import contextlib
+import hashlib
+import logging
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sparsefuse._extras import require
+from sparsefuse._progress import hide_progress, track
+from sparsefuse._tasks import Task
+from sparsefuse._threads import map_blocks, thread_count
+from sparsefuse.fusion._options import Options
+from sparsefuse.fusion._scene import inspect, prepare
+from sparsefuse.io._datasets import SceneFiles, find_pairs, find_stacks
+from sparsefuse.io._files import DiskFullError, remove_drafts, writing
+from sparsefuse.io._format import Limits, format_to_write
+from sparsefuse.io._images import is_readable, read_all
+from sparsefuse.io._receipts import provenance
+from sparsefuse.io._scratch import Scratch
+from sparsefuse.workflows._fuse import announce_task, read_sources, write_fused
+from sparsefuse.workflows._outputs import Outputs
+
+_logger = logging.getLogger("sparsefuse")
+_N_SCENES_FOR_TASK = 9
+_CONNECT_SECONDS = 10
+
+
+class _Batch(NamedTuple):
+    output: Path
+    suffix: str
+    options: Options
+    overwrite: bool
+    description: str
+
+    def fuse(self, files: SceneFiles) -> tuple[str, str | None]:
+        """Return the outcome, and any note."""
+        result, scratch = self.output / f"{files.name}{self.suffix}", Scratch(self.output)
+        try:
+            facts = self.description, _states(files.sources)
+            origin = hashlib.sha256(repr(facts).encode()).hexdigest()
+            outputs = Outputs([*files.sources, *self.options.files], self.overwrite)
+            known = None if self.overwrite else provenance(result)
+            if known and known.is_unchanged and origin in known.origins:
+                return "up to date", None
+            # One that cannot be read may only be cut off, which shows once it is made again.
+            if not known or known.is_unchanged or is_readable(result, self.options.max_pixels):
+                if known and origin in known.origins:
+                    return "up to date", f"{result} has changed since it was fused, and is kept."
+                outputs.check(result, "move it away")
+            with hide_progress():
+                axes = format_to_write(result).outer_axes
+                scene = prepare(
+                    read_sources(files.sources, self.options, scratch, axes), self.options
+                )
+                write_fused(scene, outputs, result, scratch, origin)
+        except DiskFullError:
+            raise
+        except (ValueError, OSError, MemoryError) as error:
+            return "failed", f"Failed: {files.name}: {str(error) or 'there is not enough memory'}"
+        return "fused", None
+
+
+def fuse_batch(
+    folders: Sequence[Path],
+    output: Path,
+    options: Options,
+    suffix: str,
+    scheduler: str | None,
+    overwrite: bool,
+) -> Counter[str]:
+    """Count the scenes fused, up to date and failed."""
+    format_to_write(Path(f"NAME{suffix}"))
+    if scheduler:  # Workers have working folders of their own.
+        require("distributed", "dask")
+        folders, output = [folder.absolute() for folder in folders], output.absolute()
+    scenes = find_pairs(folders) if len(folders) > 1 else find_stacks(folders[0])
+    if output.resolve() in {path.resolve().parent for each in scenes for path in each.sources}:
+        raise OSError(f"will not write into {output}: it holds inputs")
+    if len(folders) > 1:  # A wrong name would fail every scene.
+        options.reference_among(scenes[0].sources), options.range_among(scenes[0].sources)
+    n_threads = thread_count(options.n_threads)
+    n_workers = min(n_threads, len(scenes))
+    options = _anchored(options).replace(
+        task=options.task or common_task(scenes),
+        n_threads=(options.n_threads or 1) if scheduler else n_threads // n_workers,
+    )
+    with writing(output):
+        output.mkdir(parents=True, exist_ok=True)
+    batch, counts = _Batch(output, suffix, options, overwrite, _described(options)), Counter[str]()
+    here = map_blocks(batch.fuse, scenes, n_workers)
+    outcomes = _on_cluster(scheduler, batch, scenes) if scheduler else here
+    for outcome, note in track(outcomes, "Fusing", len(scenes)):
+        counts[outcome] += 1
+        if note:
+            _logger.warning("%s", note)
+    remove_drafts(output, (f"{each.name}{suffix}" for each in scenes))
+    return counts
+
+
+def _on_cluster(address: str, batch: _Batch, scenes: Sequence[SceneFiles]) -> Iterator[Any]:
+    from dask import delayed
+    from distributed import Client, KilledWorker, as_completed
+
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise OSError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+    with client:
+        if not client.nthreads():
+            _logger.warning("The scheduler has no workers; waiting for one.")
+        # As a task, rather than scattered, so that it is made again if its worker dies.
+        shared = client.compute(delayed(batch, traverse=False))
+        futures = client.map(_Batch.fuse, [shared] * len(scenes), scenes, pure=False)
+        names = {future.key: each.name for future, each in zip(futures, scenes, strict=True)}
+        for future in as_completed(futures, loop=client.loop):
+            try:
+                yield future.result()
+            except KilledWorker:
+                yield (
+                    "failed",
+                    f"Failed: {names[future.key]}: its workers ran out of memory or died",
+                )
+
+
+def common_task(scenes: Sequence[SceneFiles]) -> str:
+    """A dataset has one task: the commonest among a few of its scenes."""
+    tasks = []
+    for files in track(scenes[:: -(-len(scenes) // _N_SCENES_FOR_TASK)], "Looking"):
+        with contextlib.suppress(ValueError, OSError):  # The run itself reports these.
+            images = [read_all(path, Limits(None, Scratch()))[0] for path in files.sources[:3]]
+            tasks.append(inspect(images, Options("average")).task)
+    announce_task(task := statistics.mode(tasks or [Task.FOCUS]).value)
+    return task
+
+
+def _anchored(options: Options) -> Options:
+    """Return the same, for a process in another working folder."""
+
+    def absolute(key: Any) -> Any:
+        return str(Path(key).absolute()) if isinstance(key, str) and Path(key).is_dir() else key
+
+    if isinstance(ranges := options.data_range, Mapping):
+        ranges = {absolute(key): window for key, window in ranges.items()}
+    return options.replace(reference=absolute(options.reference), data_range=ranges)
+
+
+def _described(options: Options) -> str:
+    """All the settings that a result depends on. Receipts hold its hash, so its form is fixed."""
+    given: Any = options.data_range or []
+    windows = given if isinstance(given, list) else [given]
+    ranges = list(given.items()) if isinstance(given, Mapping) else [(None, x) for x in windows]
+    names = "align", "colormap", "denoise", "device", "tile_size", "transform"
+    return (
+        f"['0.2.0', {options.method!r}, {sorted(options.method_options.items())}, "
+        f"{[(name, getattr(options, name)) for name in names]}, "
+        f"Reading(task={options.task!r}, reference={options.reference!r}, ranges={ranges}, "
+        f"max_pixels={options.max_pixels}, n_threads=None), {_states(options.files)}]"
+    )
+
+
+def _states(paths: Iterable[Path]) -> list[tuple[str, int, int, int]]:
+    """A copy can keep a file's size and modification time, but not its change time."""
+    infos = ((path.name, path.stat()) for path in paths if path.exists())
+    return [(name, x.st_size, x.st_mtime_ns, x.st_ctime_ns) for name, x in infos]
