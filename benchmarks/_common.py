@@ -18,6 +18,7 @@ from sparsefuse.io._images import write_image
 DATA = Path(os.environ.get("SPARSEFUSE_DATA", "../shared")).resolve() / "data"
 sys.path.append(str(Path(__file__).parents[1]))  # For the tests' plain versions
 COMMAND = [sys.executable, "-m", "sparsefuse"]
+sf.reuse_memory()  # As the command does. Peers in this process gain as much.
 
 
 def best_times(*functions, repeats=5):

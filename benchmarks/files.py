@@ -38,7 +38,7 @@ def against_codecs(folder, suffix, **settings):
         if suffix == "png":
             imagecodecs.png_encode(first, level=1, filter=imagecodecs.PNG.FILTER.PAETH, strategy=3)
         else:
-            Image.fromarray(first).save(output, **settings)
+            Image.fromarray(first).save(f"{folder}/theirs.jpg", **settings)
 
     ours, codecs = best_times(lambda: main(command, standalone_mode=False), codecs_alone, repeats=2)
     return suffix, ours, codecs, ours / codecs

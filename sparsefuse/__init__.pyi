@@ -1,4 +1,5 @@
 from . import transforms as transforms
+from ._memory import reuse_memory as reuse_memory
 from ._progress import show_progress as show_progress
 from ._tasks import Task as Task
 from .evaluation._compare import compare as compare

@@ -48,7 +48,8 @@ class Scene(NamedTuple):
 
     @property
     def outer_shape(self) -> tuple[int, ...]:
-        return np.broadcast_shapes(*(each.outer_shape for each in self.images))
+        shapes = {each.outer_shape for each in self.images}
+        return np.broadcast_shapes(*shapes) if any(shapes) else ()
 
     @property
     def dtype(self) -> np.dtype[Any]:

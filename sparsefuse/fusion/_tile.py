@@ -1,6 +1,5 @@
 """A region of all the sources, on the result's grid and ready for any method."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,6 +27,7 @@ class Tile:
         self._radius = fade_radius(scene.task, scene.shape) * any(scene.is_incomplete)
         self._outer = grown(region, self._radius, scene.shape)
         self._kept: dict[int, Layer] = {}
+        self._planes: list[Plane] = []
         self._backdrops: dict[int, Plane] = {}
 
     @staticmethod
@@ -44,15 +44,14 @@ class Tile:
     @property
     def planes(self) -> Sequence[Plane]:
         """Luma, filled in where a source has no data."""
-        return Lazy(len(self.scene.images), self._plane) if self._streams else self._all_planes
+        if self._streams:
+            return Lazy(len(self.scene.images), self._plane)
+        self._planes = self._planes or list(map(self._plane, range(len(self.scene.images))))
+        return self._planes
 
     def trimmed(self, fused: Plane, layers: Sequence[Layer]) -> tuple[Plane, list[Any]]:
         """Take back what a method made of gaps. Also return the share of each source's colour."""
         return fused, [None if each.opacity is None else each.opacity > 0 for each in layers]
-
-    @functools.cached_property
-    def _all_planes(self) -> list[Plane]:
-        return list(map(self._plane, range(len(self.scene.images))))
 
     def _read(self, index: int, region: Region) -> Layer:
         if self._streams:
@@ -99,13 +98,13 @@ class _PairTile(Tile):
 
     goes_on = True
 
-    @functools.cached_property
-    def _pair(self) -> list[Fading]:
-        inner, pair = (
-            within(self._region, self._outer),
-            (self._fading(x, self._outer) for x in (0, 1)),
-        )
-        return [Fading(*(x[inner] if np.ndim(x) else x for x in each)) for each in pair]
+    def __init__(self, scene: Scene, core: Region, region: Region, n_threads: int) -> None:
+        super().__init__(scene, core, region, n_threads)
+        inner = within(region, self._outer)
+        self._pair = [
+            Fading(*(x[inner] if np.ndim(x) else x for x in self._fading(index, self._outer)))
+            for index in (0, 1)
+        ]
 
     def _plane(self, index: int) -> Plane:
         return np.ascontiguousarray(self._pair[index].plane)

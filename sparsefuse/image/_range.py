@@ -1,5 +1,6 @@
 """Which pixel values are black and white."""
 
+import functools
 import math
 import numbers
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ class Window(NamedTuple):
 DataRange = float | tuple[float, float] | Sequence[float | tuple[float, float] | None] | None
 
 
+@functools.cache
 def full_window(dtype: np.dtype[Any]) -> Window:
     if dtype.kind in "iu":
         return Window(float(np.iinfo(dtype).min), float(np.iinfo(dtype).max))

@@ -1,8 +1,8 @@
 """Receipts: the proof that sparsefuse wrote a file, and that it has not changed since.
 
-A file's is `.sparsefuse/NAME.receipt` beside it, or under a `root` that holds many. It gains a line before
-each new version takes the file's place, and loses none. So no kill, and no second run, leaves a
-file without one.
+A file's is `.sparsefuse/NAME.receipt` beside it, or under a `root` that holds many. It gains a
+line before each new version takes the file's place, and loses none. So no kill, and no second run,
+leaves a file without one.
 """
 
 import contextlib

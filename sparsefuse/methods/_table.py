@@ -120,7 +120,7 @@ class _Option(NamedTuple):
 
 def _options(kind: Any) -> dict[str, _Option]:
     """A class's are its `option` fields, or else its constructor's; a function's follow planes."""
-    if isinstance(kind, Method):
+    if isinstance(kind, Method) or getattr(kind, "__init__", None) is Method.__init__:
         return {}
     if _is_class(kind) and (fields := [x for x in dataclasses.fields(kind) if x.metadata]):
         return {x.name: _Option(getattr(kind, x.name), **x.metadata) for x in fields}
