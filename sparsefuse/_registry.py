@@ -40,7 +40,7 @@ class Registry(MutableMapping[str, Any]):
         del self._with_plugins[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._with_plugins)
+        yield from self._with_plugins
 
     def __len__(self) -> int:
         return len(self._with_plugins)

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import logging
+import os
 import pickle
 from collections.abc import Callable
 from pathlib import Path
@@ -34,7 +35,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     folder, is_first_call = dispatcher.stats.cache_path, True
 
     def cache_files() -> list[Path]:
-        return list(Path(folder).glob(f"*.{function.__qualname__}-*.nb?")) if folder else []
+        names = os.listdir(folder) if folder and os.path.isdir(folder) else []
+        return [Path(folder, each) for each in names if f".{function.__qualname__}-" in each]
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:

@@ -1,5 +1,6 @@
 """What a file format is, and every format by its suffix."""
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -98,7 +99,7 @@ def format_to_read(path: Path) -> Format:
     named = [suffix] if (suffix := suffix_of(path)) else []
     if named and not FORMATS[suffix].signature:
         return FORMATS[suffix]()
-    for kind in map(FORMATS.__getitem__, [*named, *FORMATS]):
+    for kind in map(FORMATS.__getitem__, itertools.chain(named, FORMATS)):
         if kind.signature and re.match(kind.signature, header, re.DOTALL):
             return kind()
     raise ValueError(f"it is not an image in a format that sparsefuse reads ({', '.join(FORMATS)})")

@@ -41,7 +41,7 @@ def test_options_and_task_reach_the_method(cli, sources):
     ("arguments", "status", "message"),
     [
         ("a.png missing.png -o out.png", 1, "cannot read missing.png: No such file"),
-        ("a.png cut.png -o out.png", 1, "cannot read cut.png: image file is truncated"),
+        ("a.png cut.png -o out.png", 1, "cannot read cut.png: it is truncated"),
         ("a.png cut.tif -o out.png", 1, "cannot read cut.tif"),
         ("a.png text.png -o out.png", 1, "cannot read text.png: it is not"),
         ("a.png small.png -o out.png", 1, "a.png is 149x131, but small.png is 20x10"),

@@ -4,7 +4,7 @@ import io
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import imagecodecs
 import numpy as np
@@ -29,13 +29,16 @@ class Png(Format):
         content = path.read_bytes()
         header = PngImagePlugin.PngImageFile(io.BytesIO(content))
         limits.check(header.width * header.height * header.n_frames)
-        if content[_BIT_DEPTH_AT] == 16:
-            roles = _ROLES[content[_COLOUR_TYPE_AT]] + "A" * ("transparency" in header.info)
-            image = Image(imagecodecs.png_decode(content), sample_axes(roles), roles)
-            yield described(image, parsed(header.info.get("exif")), header.info)
-            return
-        for frame in ImageSequence.Iterator(header):
-            yield described(from_pillow(frame), header.getexif(), header.info)
+        chunks = dict(_chunks(content))
+        if b"eXIf" in chunks:  # Pillow finds one that follows the pixels only by decoding them.
+            header.info["exif"] = bytes(chunks[b"eXIf"])
+        exif = PIL.Image.Image.getexif(header)
+        if content[_BIT_DEPTH_AT] >= 8 and header.mode != "P" and header.n_frames == 1:
+            roles = _ROLES[content[_COLOUR_TYPE_AT]] + "A" * (b"tRNS" in chunks)
+            frames: Any = [Image(imagecodecs.png_decode(content), sample_axes(roles), roles)]
+        else:
+            frames = map(from_pillow, ImageSequence.Iterator(header))
+        return (described(frame, exif, header.info) for frame in frames)
 
     def write(self, file: IO[bytes], image: Image) -> None:
         # On photographs, run lengths alone pack as well as a search for repeats.
@@ -48,3 +51,13 @@ class Png(Format):
         )
         chunks = stub.getvalue()[_HEADER_BYTES : stub.getvalue().rindex(b"IDAT") - 4]
         file.writelines([encoded[:_HEADER_BYTES], chunks, encoded[_HEADER_BYTES:]])
+
+
+def _chunks(content: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    start = 8
+    while (kind := content[start + 4 : start + 8]) not in (b"", b"IEND"):
+        end = start + 8 + int.from_bytes(content[start : start + 4])
+        if end > len(content):
+            raise ValueError("it is truncated")
+        yield kind, memoryview(content)[start + 8 : end]
+        start = end + 4
