@@ -12,6 +12,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, NamedTuple
 
+import imagecodecs
+
 from sparsefuse.io._files import FilePath, replacing, writing
 
 _FOLDER, _FORMAT_VERSION = ".sparsefuse", "2"
@@ -46,7 +48,7 @@ def saving(
         with writing(receipt), contextlib.suppress(PermissionError):
             receipt.parent.mkdir(parents=True, exist_ok=True)
             with open(receipt, "ab", opener=_no_link) as file:
-                file.write(f"\n{_FORMAT_VERSION} {_digest(draft)} {origin}".encode())
+                file.write(f"\n{_FORMAT_VERSION} {_checksum(draft)} {origin}".encode())
 
     return replacing(path, record)
 
@@ -58,10 +60,13 @@ def provenance(path: Path, root: Path | None = None) -> Provenance | None:
         return None
     text = "".join(each.read_text("ascii", "replace") for each in receipts)
     first, *lines = text.split(f"\n{_FORMAT_VERSION} ")
-    # Format 1 had a line each for the origin, the file's times and its content.
+    # Format 1 had a line each for the origin, the file's times and its SHA-256.
     versions = [each for each in (first.split()[::-2], *map(str.split, lines)) if len(each) == 2]
-    content = _digest(path)
-    origins = {origin for digest, origin in versions if digest == content}
+    digests = {_checksum(path)}
+    if first:
+        with path.open("rb") as file:
+            digests.add(hashlib.file_digest(file, "sha256").hexdigest())
+    origins = {origin for digest, origin in versions if digest in digests}
     return Provenance(bool(origins), origins or {versions[-1][1]}) if versions else None
 
 
@@ -69,6 +74,10 @@ def _no_link(path: str, flags: int) -> int:
     return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0), 0o666)
 
 
-def _digest(path: Path) -> str:
+def _checksum(path: Path) -> str:
+    """It need only show an edit, not withstand one. SHA-256 would slow a large fusion a tenth."""
+    crc = 0
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        while part := file.read(2**18):
+            crc = imagecodecs.deflate_crc32(part, crc)
+        return f"{file.tell()}:{crc:08x}"

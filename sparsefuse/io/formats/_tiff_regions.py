@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import tifffile
 from numpy.typing import NDArray
 
 from sparsefuse._progress import track
@@ -74,12 +73,15 @@ def _by_segments(path: Path, page: Any) -> Raster:
     decode = functools.partial(page.decode, jpegtables=page.jpegtables, jpegheader=page.jpegheader)
 
     def read(file: IO[bytes], number: int) -> NDArray[Any]:
-        places = offsets[:, number].tolist(), sizes[:, number].tolist()
-        segments = tifffile.FileHandle(file).read_segments(*places, sort=False)
-        planes = [
-            (np.full(shape, page.nodata, page.dtype) if values is None else values)[0]
-            for values, _, shape in (decode(data, number) for data, _ in segments)
-        ]
+        planes = []
+        for offset, size in zip(
+            offsets[:, number].tolist(), sizes[:, number].tolist(), strict=True
+        ):
+            file.seek(offset)
+            values, _, shape = decode(file.read(size) or None, number)
+            planes.append(
+                np.full(shape, page.nodata, page.dtype)[0] if values is None else values[0]
+            )
         return np.concatenate(planes, axis=2) if n_planes > 1 else planes[0]
 
     piece = _from_file(path, int((offsets + sizes).max()), read)
