@@ -19,6 +19,7 @@ from .io._format import FORMATS as FORMATS
 from .io._format import Format as Format
 from .io._images import open_images as open_images
 from .io._images import read_image as read_image
+from .io._images import write_image as write_image
 from .methods._base import Job as Job
 from .methods._base import Method as Method
 from .methods._base import Tiling as Tiling

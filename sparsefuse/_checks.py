@@ -29,11 +29,16 @@ def one_of(value: Any, choices: Collection[str], name: str) -> str:
     return value
 
 
+def untracked(value: Any) -> Any:
+    """A torch tensor that requires a gradient refuses to be read as an array."""
+    return value.detach() if getattr(value, "requires_grad", False) else value
+
+
 def real_array(
     value: ArrayLike, name: str, axes: tuple[str, ...], convert: Callable[[Any], Any] = np.asarray
 ) -> NDArray[Any]:
     """Return `value` as an array of real numbers with one dimension for each name in `axes`."""
-    array = convert(value)
+    array = convert(untracked(value))
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}")
     if array.ndim != len(axes):

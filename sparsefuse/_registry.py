@@ -2,15 +2,17 @@
 
 import functools
 import pkgutil
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any
 
 
 class Registry(MutableMapping[str, Any]):
     """Entries are objects, or "module:name" strings that are imported when first used."""
 
-    def __init__(self, group: str, entries: dict[str, Any]) -> None:
-        self._group, self._entries = group, entries
+    def __init__(
+        self, group: str, entries: dict[str, Any], spelling: Callable[[str], str] = str
+    ) -> None:
+        self._group, self._entries, self._spelling = group, entries, spelling
 
     @functools.cached_property
     def _with_plugins(self) -> dict[str, Any]:
@@ -18,7 +20,9 @@ class Registry(MutableMapping[str, Any]):
         from importlib.metadata import entry_points
 
         for point in entry_points(group=self._group):
-            self._entries.setdefault(point.name, f"{point.module}:{point.attr or ''}")
+            self._entries.setdefault(
+                self._spelling(point.name), f"{point.module}:{point.attr or ''}"
+            )
         return self._entries
 
     def __getitem__(self, name: str) -> Any:
@@ -34,7 +38,7 @@ class Registry(MutableMapping[str, Any]):
         return name in self._entries or name in self._with_plugins
 
     def __setitem__(self, name: str, entry: Any) -> None:
-        self._entries[name] = entry
+        self._entries[self._spelling(name)] = entry
 
     def __delitem__(self, name: str) -> None:
         del self._with_plugins[name]

@@ -10,27 +10,24 @@ DEVICES = "cpu", "cuda"
 class Task(enum.StrEnum):
     """What the sources are. A task is equal to its name."""
 
-    FOCUS = "focus", True
-    INFRARED = "infrared", False, True, ("infrared", "visible")
-    MEDICAL = "medical", False
+    FOCUS = "focus", "same_sensor chooses"
+    EXPOSURE = "exposure", "same_sensor"
+    INFRARED = "infrared", "is_thermal", ("infrared", "visible")
+    MEDICAL = "medical", ""
 
     def __new__(cls, name: str, *traits: Any) -> Self:
         task = str.__new__(cls, name)
         task._value_ = name
         return task
 
-    def __init__(
-        self,
-        name: str,
-        same_sensor: bool = False,
-        has_photograph: bool = False,
-        captions: tuple[str, ...] = (),
-    ) -> None:
-        self.same_sensor = same_sensor
-        """The sources are frames of one camera: they share a scale, have no order of kinds, are
-        aligned when they need it, and give their colour along with their detail."""
-        self.has_photograph = has_photograph
-        """A source in colour is a photograph, and so the better reference."""
+    def __init__(self, name: str, traits: str = "", captions: tuple[str, ...] = ()) -> None:
+        self.same_sensor = "same_sensor" in traits
+        """The sources are frames of one camera: they share a scale, have no order of kinds, and
+        are aligned when they need it."""
+        self.chooses = "chooses" in traits
+        """One frame is best at each place, and gives its brightness and colour with its detail."""
+        self.is_thermal = "is_thermal" in traits
+        """Raw data may have stuck pixels or hold only noise; a colour source is a photograph."""
         self.captions = captions
         """What figures call the sources of a pair."""
 

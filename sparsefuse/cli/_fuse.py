@@ -49,6 +49,7 @@ def fuse(
 @click.option("-o", "--output", required=True, type=PATH, help="The folder to write into.")
 @suffix_option
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@click.option("--trust-names", is_flag=True, help="Do not check pairs by their times and content.")
 @fusion_options
 @tile_option
 def batch(
@@ -56,6 +57,7 @@ def batch(
     output: Path,
     suffix: str,
     scheduler: str | None,
+    trust_names: bool,
     overwrite: bool,
     **settings: Any,
 ) -> None:
@@ -65,9 +67,8 @@ def batch(
     """
     from sparsefuse.workflows._batch import fuse_batch
 
-    counts = fuse_batch(
-        folders, output, options_from(folders[0], **settings), suffix, scheduler, overwrite
-    )
+    options = options_from(folders[0], **settings)
+    counts = fuse_batch(folders, output, options, suffix, scheduler, overwrite, trust_names)
     click.echo(", ".join(f"{counts[kind]} {kind}" for kind in ("fused", "up to date", "failed")))
     if counts["failed"]:
         raise click.exceptions.Exit(1)

@@ -83,6 +83,11 @@ def fusion_options(function: Callable[..., None]) -> Callable[..., None]:
     return with_options(
         function,
         device_option,
+        click.option(
+            "--keep-location",
+            is_flag=True,
+            help="Keep the GPS position and a drone's attitude, as for mapping.",
+        ),
         reading_options,
         click.option(
             "--window",

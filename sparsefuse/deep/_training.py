@@ -19,6 +19,7 @@ from sparsefuse.deep._device import placed, running, torch_device
 from sparsefuse.deep._loss import SobelLoss
 from sparsefuse.deep._networks import DenseFuse
 from sparsefuse.deep._weights import blank, get_parameters, set_parameters
+from sparsefuse.image import Raster
 from sparsefuse.io._dictionaries import load_arrays, save_arrays
 from sparsefuse.io._files import reading
 
@@ -42,7 +43,7 @@ class Trainer:
 
     def __init__(
         self,
-        planes: Sequence[NDArray[np.float32]],
+        planes: Sequence[Raster],
         settings: Hyperparameters,
         state_path: Path,
         device: str | None,
@@ -69,7 +70,7 @@ class Trainer:
         stored = repr(settings).replace("Hyperparameters", "Recipe")  # As format 1 has it
         digest = hashlib.sha256(stored.encode())
         for plane in self.planes:
-            digest.update(plane.data)
+            digest.update(plane[:, :].data)
         self.fingerprint = digest.hexdigest()
         if state_path.exists():
             self._load()

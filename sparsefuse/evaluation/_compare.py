@@ -157,13 +157,13 @@ class _Run:
 
     def add(self, files: SceneFiles, scorer: Scorer) -> None:
         scene, name, results, pictures = scorer.scene, files.name, {}, []
-        for index, (path, window) in enumerate(zip(files.sources, scene.windows, strict=True)):
+        for index, (path, window) in enumerate(zip(files.sources, scorer.windows, strict=True)):
             pixels = scene.layer(index, whole(scene.shape)).pixels
             view = self._view(f"source-{index + 1}", name, pixels, window)
             pictures.append((f"source {index + 1}: {path.name}", view))
         if files.truth:
-            truth = read_one(files.truth, Limits()).read().pixels
-            view = self._view("truth", name, truth, scorer.result_window(truth, "truth"))
+            truth = read_one(files.truth, Limits())
+            view = self._view("truth", name, truth.read().pixels, scorer.result_window(truth))
             pictures.append(("truth", view))
         for label in self.comparison.labels:
             with self.noting_failure(f"{name}, {label}"):
@@ -202,8 +202,7 @@ class _Run:
     ) -> Result:
         scores = scorer.score(image, self.comparison.metrics)
         if shown is None:
-            pixels = image.read().pixels
-            window = scorer.result_window(pixels, image.name)
+            pixels, window = image.read().pixels, scorer.result_window(image)
             shown = self._view(f"result-{label}", name, pixels, window)
         return Result(scores, None, shown)
 

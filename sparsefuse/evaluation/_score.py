@@ -1,6 +1,6 @@
 """Scoring a fused image."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,19 +8,24 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsefuse._progress import track
-from sparsefuse._regions import Grid, Region, whole
+from sparsefuse._regions import Grid, Region
+from sparsefuse._tasks import Task
 from sparsefuse._threads import thread_count
 from sparsefuse.fusion._arrays import as_images
+from sparsefuse.fusion._detect import UnsureError
 from sparsefuse.fusion._gaps import seen_by_any
+from sparsefuse.fusion._levels import SIXTEEN_BITS, UNIT, Levels, levels_of, output_window
 from sparsefuse.fusion._options import Options
-from sparsefuse.fusion._scene import prepare, require_same_size
+from sparsefuse.fusion._prepare import prepare, require_same_size
+from sparsefuse.fusion._runner import Runner
+from sparsefuse.fusion._survey import survey
 from sparsefuse.fusion._tile import Tile
-from sparsefuse.image import DataRange, Image, Window, as_image, full_window
+from sparsefuse.image import DataRange, Image, Window, as_image
 from sparsefuse.image._luma import luma
-from sparsefuse.image._range import given_windows, is_picture, output_window, source_windows
+from sparsefuse.image._range import given_windows
 from sparsefuse.io._format import Limits
 from sparsefuse.io._images import read_one, with_outer_axes
-from sparsefuse.methods._base import Plane
+from sparsefuse.io._scratch import Scratch
 from sparsefuse.metrics._table import measure, resolve
 
 
@@ -62,34 +67,62 @@ def score(
     """
     options = Options("average", task=task, data_range=data_range, align=False, n_threads=n_threads)
     images = [with_outer_axes(each, "") for each in as_images(list(sources))]
-    scorer = Scorer(images, None if truth is None else as_image(truth, "truth"), options)
-    return scorer.score(as_image(fused, "fused"), resolve(metrics, len(images), truth is not None))
+    names = resolve(metrics, len(images), truth is not None)
+    ideal = None if truth is None else as_image(truth, "truth")
+    return _scores(images, as_image(fused, "fused"), ideal, options, names)
 
 
 def score_files(
     paths: Sequence[Path], fused: Path, truth: Path | None, metrics: str | None, **settings: Any
 ) -> dict[str, float]:
-    names = resolve(metrics, len(paths), truth is not None)
-    scorer = Scorer.from_files(paths, truth, Options("average", align=False, **settings))
-    return scorer.score(read_one(fused, Limits()), names)
+    names, limits = resolve(metrics, len(paths), truth is not None), Limits(None, Scratch())
+    *images, result = (read_one(path, limits) for path in (*paths, fused))
+    ideal = read_one(truth, limits) if truth else None
+    return _scores(images, result, ideal, Options("average", align=False, **settings), names)
+
+
+def _scores(
+    images: list[Image], fused: Image, truth: Image | None, options: Options, names: list[str]
+) -> dict[str, float]:
+    # Had raw data been stretched for fusing, the result would not be as dark as its sources.
+    if options.data_range is None and all(map(_is_dark_16_bit, [fused, *images])):
+        options = options.replace(data_range=SIXTEEN_BITS.high)
+    try:
+        scorer = Scorer(images, truth, options)
+    except UnsureError:  # Each source then has its own scale, which is all that the task decides.
+        scorer = Scorer(images, truth, options.replace(task=Task.MEDICAL))
+    return scorer.score(fused, names)
 
 
 class Scorer:
     """One scene's sources and truth as grey levels, against which any result can be scored."""
 
     def __init__(self, images: Sequence[Image], truth: Image | None, options: Options) -> None:
-        ranges = options.range_among([each.path for each in images])
-        given = given_windows(ranges, [np.dtype(float)] * len(images))
-        self._given = given[0] if len(set(given)) == 1 else None
-        if self._given:
-            given = [None if each.dtype == np.uint8 else self._given for each in images]
-        self.scene = scene = prepare(images, options.replace(data_range=given))
-        for image, window, own in zip(images, given, scene.windows, strict=True):
-            if window is None and image.dtype.kind == "f" and own != (0, 1):
-                _require_unit_floats(image.read().pixels, image.name)
+        given = given_windows(options.data_range, len(images))  # type: ignore[arg-type]
+        self._given = given if isinstance(given, Window) else None
+        if self._given and all(each.dtype == np.uint8 for each in images):
+            options = options.replace(data_range=None)
+        self.scene = scene = prepare(images, options)
         self.n_threads = thread_count(options.n_threads)
-        self.levels = _levels(scene.shape, lambda x: Tile(scene, x, x, self.n_threads).planes)
-        self.truth = None if truth is None else self._result_levels(truth)
+        # The field's programs see borders and noise as they are.
+        seen = scene.updated(
+            levels=[
+                _as_shown(x.levels, y, options.data_range is not None)
+                for x, y in zip(scene.sources, images, strict=True)
+            ],
+            border=[None] * len(images),
+            has_defects=[False] * len(images),
+            significance=[1] * len(images),
+        )
+        self.windows, self._levels = (
+            seen.windows,
+            np.empty((len(images) + 1, *scene.shape), np.uint8),
+        )
+        for band in _bands(scene.shape):
+            self._levels[:-1, *band] = list(
+                map(_rounded, Tile(seen, band, band, self.n_threads).planes)
+            )
+        self._truth = None if truth is None else self._fill(np.empty_like(self._levels[0]), truth)
 
     @classmethod
     def from_files(cls, paths: Sequence[Path], truth: Path | None, options: Options) -> "Scorer":
@@ -97,54 +130,60 @@ class Scorer:
         return cls(images, read_one(truth, Limits()) if truth else None, options)
 
     def score(self, fused: Image, metrics: list[str]) -> dict[str, float]:
-        images = np.array([*self.levels, self._result_levels(fused)])
-        return measure(images, self.truth, metrics, self.n_threads)
+        self._fill(self._levels[-1], fused)
+        return measure(self._levels, self._truth, metrics, self.n_threads)
 
-    def result_window(self, image: NDArray[Any], name: str) -> Window:
+    def result_window(self, image: Image) -> Window:
         """Return the range that `fuse` would have given a result of this dtype."""
         if image.dtype == np.uint8:
-            return full_window(image.dtype)
+            return Window(0, 255)
         if self._given and image.dtype.kind == "f":
             return self._given
+        (seen,), scene = survey([image], Runner(1)), self.scene
+        values, levels = seen.values(), [Levels(each) for each in self.windows]
         # Sources on different scales give a result that fills its dtype, and so fits neither.
-        shared = output_window(image.dtype, self.scene.windows, self.scene.reference)
-        for window in self._given, shared if image.dtype == self.scene.dtype else None:
-            if window and window != (0, 1) and _mostly_within(image, window):
+        shared = output_window(image.dtype, scene.dtype, levels, scene.reference)
+        for window in self._given, shared if image.dtype == scene.dtype else None:
+            if window not in (None, UNIT) and np.mean(values == values.clip(*window)) > 0.5:
                 return window
-        _require_unit_floats(image, name)
-        return source_windows([image], [None], same_sensor=False)[0]
+        return _as_shown(levels_of([seen], Task.FOCUS, [None])[0], image).window
 
-    def _result_levels(self, result: Image) -> NDArray[np.uint8]:
-        scene, name = self.scene, result.name
+    def _fill(self, levels: NDArray[np.uint8], result: Image) -> NDArray[np.uint8]:
+        scene = self.scene
         require_same_size([scene.images[scene.reference], result], "score it on its sources' grid")
-        image, opacity = result.read()
-        if opacity is not None and not result.has_alpha:
-            seen = seen_by_any(scene.layer(x, whole(scene.shape)) for x in range(len(scene.images)))
-            if np.any((opacity == 0) & (seen > 0)):
-                raise ValueError(f"found NaN or infinity in {name}, where a source has data")
-        window = self.result_window(image, name)
-        return _levels(image.shape, lambda band: [luma(image[band], window, 1)])[0]
+        window = self.result_window(result)
+        for band in _bands(scene.shape):
+            pixels, opacity = result.read(band)
+            if opacity is not None and not result.has_alpha:
+                seen = seen_by_any(scene.layer(index, band) for index in range(len(scene.images)))
+                if np.any((opacity == 0) & (seen > 0)):
+                    raise ValueError(
+                        f"found NaN or infinity in {result.name}, where a source has data"
+                    )
+            levels[band] = _rounded(luma(pixels, window))
+        return levels
 
 
-def _levels(
-    shape: Sequence[int], planes_in: Callable[[Region], Sequence[Plane]]
-) -> NDArray[np.uint8]:
-    """Round planes to grey levels, a band at a time."""
-    bands = Grid.regular(shape, (max(2**19 // shape[1], 256), shape[1])).regions()
-    rounded = (
-        [(plane * 255 + 0.5).astype(np.uint8) for plane in planes_in(x)]
-        for x in track(bands, "Reading")
-    )
-    return np.concatenate(list(rounded), axis=1)
-
-
-def _mostly_within(image: NDArray[Any], window: Window) -> bool:
-    return bool(np.mean((image >= window.low) & (image <= window.high)) > 0.5)
-
-
-def _require_unit_floats(image: NDArray[Any], name: str) -> None:
-    if image.dtype.kind == "f" and not is_picture(image):
+def _as_shown(levels: Levels, image: Image, is_given: bool = False) -> Levels:
+    """Scores depend on contrast, so no picture is stretched; and floats have no other scale."""
+    if image.dtype.kind == "f" and levels.picture != UNIT and (levels.is_measured or not is_given):
         raise ValueError(
-            f"{name} holds floats from {image.min():.6g} to {image.max():.6g}, outside 0 to 1; "
-            "say which value is white with data_range (--data-range)"
+            f"{image.name} holds floats from {levels.window.low:.6g} to {levels.window.high:.6g}, "
+            "not 0 to 1; say which value is white with data_range (--data-range)"
         )
+    return levels._replace(window=levels.picture or levels.window)
+
+
+def _is_dark_16_bit(image: Image) -> bool:
+    if image.dtype != np.uint16:
+        return False
+    (levels,) = levels_of(survey([image], Runner(1)), Task.FOCUS, [None])
+    return levels.is_measured and levels.picture == SIXTEEN_BITS
+
+
+def _bands(shape: tuple[int, int]) -> Iterable[Region]:
+    return track(Grid.regular(shape, (max(2**19 // shape[1], 256), shape[1])).regions(), "Reading")
+
+
+def _rounded(plane: NDArray[np.float32]) -> NDArray[np.uint8]:
+    return (plane * 255 + 0.5).astype(np.uint8)

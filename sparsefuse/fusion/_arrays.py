@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from sparsefuse._tasks import DEFAULT_METHOD, Task
 from sparsefuse.fusion._options import Options
-from sparsefuse.fusion._render import indices, picture
-from sparsefuse.fusion._scene import aligner, inspect, prepare
+from sparsefuse.fusion._prepare import aligner, inspect, prepare
+from sparsefuse.fusion._render import indices, masks, picture
 from sparsefuse.fusion._tiling import fuse_scene
 from sparsefuse.image import DataRange, Image, as_image
 from sparsefuse.image._arrays import is_one_colour_image
@@ -47,8 +47,8 @@ def fuse(
     method : str, function or Method
         A key of `describe_methods()`, or a function from a list of planes to one plane, each a
         float array of shape (H, W) on the scale 0 to 1.
-    task : {"focus", "infrared", "medical"}, optional
-        What the sources are; detected by default.
+    task : {"focus", "exposure", "infrared", "medical"}, optional
+        What the sources are; detected by default. If that is not sure, it is a ValueError.
     data_range : float, (float, float) or list, optional
         The value of white, or of black and white; a list gives one for each source. By default
         8-bit images and floats from 0 to 1 use their whole range, and others the range they span.
@@ -77,7 +77,7 @@ def fuse(
     Returns
     -------
     fused : ndarray
-        In colour if any source is. If any source is a Dask array, so is the result.
+        In colour, masked, or a Dask array, if any source is.
     """
     if decision_map is not None:
         task, method_options["decision_map"] = task or Task.FOCUS, decision_map
@@ -96,9 +96,13 @@ def fuse(
         device=device,
     )
     scene = prepare(as_images(images), options)
-    fused: Any = fuse_scene(scene, picture(scene))[0].pixels
+    results: list[Any] = [each.pixels for each in fuse_scene(scene, picture(scene), *masks(scene))]
+    fused, *mask = results
     if not hasattr(fused, "dask"):
-        return np.ascontiguousarray(fused)
+        fused = np.ascontiguousarray(fused)
+        return np.ma.array(fused, mask=mask[0]) if mask else fused
+    if mask:
+        fused = fused.map_blocks(np.ma.MaskedArray, mask[0], meta=np.ma.array(fused._meta))
     like: Any = scene.images[scene.reference].pixels
     return fused.rechunk(dict(enumerate(like.chunks[:2])) if hasattr(like, "dask") else {})
 
@@ -142,7 +146,7 @@ def find_transform(images: list[Image], options: Options, points: ArrayLike | No
 
 
 def detect_task(images: Iterable[ArrayLike | Image]) -> str:
-    """Return what `fuse` would take the images for: "focus", "infrared" or "medical"."""
+    """Return what `fuse` would take the images for, or raise a ValueError if it cannot tell."""
     return inspect(as_images(images), Options("average")).task.value
 
 

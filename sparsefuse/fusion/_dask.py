@@ -32,7 +32,8 @@ class DaskRunner(Runner):
 
     def part(self, image: Image, region: Region) -> Any:
         mask = None if image.mask is None else self._chunks(image.mask, region)
-        return Task(None, Image, self._chunks(image.pixels, region), image.axes, image.roles, mask)
+        pixels = self._chunks(image.pixels, region)
+        return Task(None, Image, pixels, image.axes, image.roles, mask, opaque=image.opaque)
 
     def near(self, scene: Any, region: Region) -> Any:
         if id(scene) not in self._scenes:  # Sent once, and without the images' own graphs
@@ -40,8 +41,8 @@ class DaskRunner(Runner):
             self._tasks[name] = DataNode(name, scene._replace(images=()))
         region = grown(region, MAX_FADE, scene.shape)
         parts = (
-            self.part(image, region_read(image, matrix, region))
-            for image, matrix in zip(scene.images, scene.matrices, strict=True)
+            self.part(image, region_read(image, source.matrix, region))
+            for image, source in zip(scene.images, scene.sources, strict=True)
         )
         return Task(None, _with_images, TaskRef(self._scenes[id(scene)][1]), List(*parts))
 

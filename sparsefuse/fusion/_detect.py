@@ -1,4 +1,7 @@
-"""Telling what kind of sources we have."""
+"""Telling what kind of sources we have: from what their files say, then from thumbnails.
+
+`benchmarks/tasks.py` runs it over every research set.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -7,26 +10,120 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsefuse._tasks import Task
-from sparsefuse.image import Layer, Window
+from sparsefuse._errors import OptionError
+from sparsefuse._tasks import TASKS, Task
+from sparsefuse.fusion._levels import Levels, levels_of
+from sparsefuse.fusion._survey import Survey
+from sparsefuse.image import Image
 from sparsefuse.image._luma import luma
-from sparsefuse.methods._base import Plane
+from sparsefuse.registration._likeness import SAME_VIEW, edge_spectrum, likeness
 
-_N_SOURCES = 8
-_CELLS = 16
-_DARK = 0.08
+_SIDE, _CELLS = 64, 16
 _CONTRAST_FLOOR = 0.01
+_N_FOR_A_STACK = 5  # No rig has so many kinds of sensor.
 
-# On 30 real focus sets the structure differs by at most 0.49; on 54 others, by at least 0.76.
-_MAX_STRUCTURE_DIFFERENCE = 0.62
-# Lets through stacks too shifted to match in structure. The others differ by at least 0.51.
-_MAX_LAYOUT_DIFFERENCE = 0.3
+# Structure differs by 0 between equal images, and 1 between unrelated ones. Frames of one stack
+# reach 0.46, and images from two sensors start at 0.66.
+_TWINS, _ALIKE, _UNLIKE, _RELATED = 0.25, 0.5, 0.62, 0.8
+_COLOURFUL = 0.012  # Photographs by day have 0.018 or more.
+_VIVID = 0.12  # Colour scales start here.
+_BRACKET = 0.36  # The logarithm of a gain in brightness, of a little over one stop
+_SAME_BRIGHTNESS, _BLACK = 0.03, 0.05
+_OPEN_RIM, _BLACK_RIM = 0.15, 0.3  # Its black share: up to 0.11 by night, and from 0.32 in scans
+
+Pair = Sequence[NDArray[Any]]
 
 
-def _thumbnail(plane: NDArray[Any], counts: NDArray[Any]) -> NDArray[np.float64]:
+class UnsureError(OptionError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause}; check the files, or give --task {'|'.join(TASKS)}")
+
+
+def stated_task(images: Sequence[Image]) -> Task | None:
+    if any(each.metadata.modality or each.affine is not None for each in images):
+        return Task.MEDICAL
+    return Task.FOCUS if images[0].path and len({x.path for x in images}) == 1 else None
+
+
+def detected_task(images: Sequence[Image], surveys: Sequence[Survey], is_rig: bool) -> Task:
+    """The sources of a rig are known to show one scene, though from different places."""
+    chosen = np.linspace(0, len(images) - 1, min(len(images), 9)).round().astype(int).tolist()
+    images, surveys = [images[at] for at in chosen], [surveys[at] for at in chosen]
+    shared = levels_of(surveys, Task.FOCUS, [None] * len(surveys))
+    planes = _thumbnails(surveys, shared)
+    chromas = [x.chroma() / y.window.span for x, y in zip(surveys, shared, strict=True)]
+    are_colour = min(chromas) > _COLOURFUL
+    are_like_files = len({(x.shape, x.dtype, x.metadata.camera) for x in images}) == 1
+    if are_like_files and not shared[0].is_measured and _are_brackets(planes, chromas):
+        return Task.EXPOSURE
+    if are_like_files and len(images) >= _N_FOR_A_STACK:
+        return Task.FOCUS
+
+    differences = sorted(map(_difference_in_structure, itertools.pairwise(planes)))
+    difference = differences[(len(differences) - 1) // 2]
+    if difference < _TWINS and np.ptp(planes, axis=0).mean() < _SAME_BRIGHTNESS:
+        return Task.FOCUS
+    # Near infrared has a photograph's structure, but neither its colours nor its camera.
+    are_like_colours = _agree_in_colour(surveys) if are_colour else max(chromas) < 2 * _COLOURFUL
+    if are_like_colours and len({x.metadata.camera for x in images} - {None}) <= 1:
+        is_vouched_for = are_like_files and (are_colour or images[0].metadata.camera)
+        if difference < (_RELATED if is_vouched_for else _ALIKE):
+            return Task.FOCUS
+        if difference < _UNLIKE:
+            raise UnsureError("the images could be from one camera, or from two")
+    if are_colour and not (
+        is_rig or difference < _UNLIKE or _are_one_view(surveys, shared, chromas)
+    ):
+        raise UnsureError("the images are colour photographs that do not show the same view")
+    own = levels_of(surveys, Task.MEDICAL, [None] * len(surveys))
+    if any(each.is_measured and each.window.low > each.window.span / 2 for each in own):
+        return Task.INFRARED  # Thermal counts ride on a pedestal, whereas a scan's start at zero.
+    has_photograph = any(_COLOURFUL < each < _VIVID / 2 for each in chromas)
+    return _kind_of_sensors(planes if own == shared else _thumbnails(surveys, own), has_photograph)
+
+
+def _are_brackets(planes: NDArray[Any], chromas: Sequence[float]) -> bool:
+    """Each is a step brighter than another, and the same but for that."""
+    gains = np.sort(_gains(planes))
+    if gains[-1] - gains[0] < _BRACKET or np.median(np.diff(gains)) < 0.1:
+        return False
+    is_one_kind = min(chromas) > max(chromas) / 20 or max(chromas) < _COLOURFUL
+    differences = (_difference_in_structure(_matched(x)) for x in itertools.pairwise(planes))
+    return is_one_kind and _black_rim(planes) < _BLACK_RIM and max(differences) < _ALIKE
+
+
+def _are_one_view(
+    surveys: Sequence[Survey], levels: Sequence[Levels], chromas: Sequence[float]
+) -> bool:
+    """If one is as vivid as a colour scale, it takes less to believe so."""
+    planes = (luma(surveys[at].overview.pixels, levels[at].window) for at in (0, -1))
+    return likeness(*map(edge_spectrum, planes)) > SAME_VIEW * (0.8 if max(chromas) > _VIVID else 1)
+
+
+def _kind_of_sensors(planes: NDArray[Any], has_photograph: bool) -> Task:
+    """A scan lies on a black background."""
+    rim, black = _black_rim(planes), np.mean(planes.max(axis=0) < _BLACK)
+    if has_photograph or (rim < _OPEN_RIM and black < 2 * _BLACK):
+        return Task.INFRARED
+    if rim > _BLACK_RIM and black < 0.8:
+        return Task.MEDICAL
+    raise UnsureError("the images are too dark to tell a night scene, a scan and a specimen apart")
+
+
+def _thumbnails(surveys: Sequence[Survey], levels: Sequence[Levels]) -> NDArray[Any]:
+    """Return small planes, flat wherever any has no data."""
+    layers = [each.overview for each in surveys]
+    planes = [luma(x.pixels, y.window) for x, y in zip(layers, levels, strict=True)]
+    masks = [layer.opacity > 0 for layer in layers if layer.opacity is not None]
+    if masks and len({x.shape for x in planes}) == 1 and (seen := np.all(masks, axis=0)).any():
+        planes = [np.where(seen, plane, plane[seen].mean()) for plane in planes]
+    counts = np.min([plane.shape for plane in planes] + [(_SIDE, _SIDE)], axis=0)
+    return np.array([_cells(plane, counts) for plane in planes])
+
+
+def _cells(plane: NDArray[Any], counts: Any) -> NDArray[np.float64]:
     """Average the plane into cells so large that defocus hardly changes them."""
-    n_rows, n_columns = counts
-    height, width = plane.shape
+    (height, width), (n_rows, n_columns) = plane.shape, np.minimum(plane.shape, counts)
     per_cell = min(-(-height // n_rows), 8)  # Eight rows of a cell are enough.
     sampled = plane[(2 * np.arange(n_rows * per_cell) + 1) * height // (2 * n_rows * per_cell)]
     strips = np.einsum("ijk->ik", sampled.reshape(n_rows, per_cell, width))
@@ -34,54 +131,58 @@ def _thumbnail(plane: NDArray[Any], counts: NDArray[Any]) -> NDArray[np.float64]
     return np.add.reduceat(strips, edges[:-1], axis=1) / (per_cell * np.diff(edges))
 
 
-def detected_task(overviews: Sequence[Layer], windows: Sequence[Window]) -> Task:
-    """Focus sources look alike once blurred; medical slices lie on a black background."""
-    few = slice(None, None, -(-len(overviews) // _N_SOURCES))
-    planes = _common_parts(overviews[few], windows[few])
-    smallest = np.min([plane.shape for plane in planes], axis=0)
-    fine = np.array([_thumbnail(plane, np.minimum(smallest, 4 * _CELLS)) for plane in planes])
-    pairs = list(itertools.combinations(fine, 2))
-    if np.mean([_are_alike(*x) or _are_alike(*_shifted_together(*x)) for x in pairs]) > 0.5:
-        return Task.FOCUS
-    content = _content(fine)
-    border = np.concatenate([content[0], content[-1], content[:, 0], content[:, -1]])
-    return Task.MEDICAL if border.mean() < 0.5 else Task.INFRARED
-
-
-def _common_parts(layers: Sequence[Layer], windows: Sequence[Window]) -> list[Plane]:
-    """Return the layers' luma, each flat wherever any has no data."""
-    planes = [luma(x.pixels, window) for x, window in zip(layers, windows, strict=True)]
-    masks = [layer.opacity > 0 for layer in layers if layer.opacity is not None]
-    if masks and len({x.shape for x in planes}) == 1 and (seen := np.all(masks, axis=0)).any():
-        return [np.where(seen, plane, plane[seen].mean()) for plane in planes]
-    return planes
-
-
-def _content(thumbnails: NDArray[np.float64]) -> NDArray[np.bool_]:
-    brightest = thumbnails.max(axis=0)
-    return brightest >= _DARK * brightest.max()
-
-
-def _are_alike(*pair: NDArray[np.float64]) -> bool:
-    cells = np.array([_thumbnail(each, np.minimum(each.shape, _CELLS)) for each in pair])
-    cells /= cells.max() or 1
-    content = _content(cells)  # A shared black background would make any two slices look alike.
-    return (
-        _difference((cells - _blurred(cells))[:, content]) < _MAX_STRUCTURE_DIFFERENCE
-        or _difference(cells[:, content]) < _MAX_LAYOUT_DIFFERENCE
+def _black_rim(planes: NDArray[Any]) -> float:
+    is_black = planes.max(axis=0) < _BLACK
+    return float(
+        np.concatenate([is_black[0], is_black[-1], is_black[:, 0], is_black[:, -1]]).mean()
     )
 
 
+def _gains(planes: NDArray[Any]) -> NDArray[Any]:
+    """Return each plane's log brightness, where none is blown out."""
+    is_usable = planes.max(axis=0) <= max(0.9, np.quantile(planes.max(axis=0), 0.1))
+    return np.log(planes[:, is_usable].mean(axis=1) + 0.01)
+
+
+def _matched(pair: Pair) -> Pair:
+    """Give the darker plane the brighter's histogram, as another exposure would have it."""
+    darker, brighter = sorted(pair, key=np.mean)
+    return np.interp(darker, np.sort(darker, axis=None), np.sort(brighter, axis=None)), brighter
+
+
+def _agree_in_colour(surveys: Sequence[Survey]) -> bool:
+    def hues(survey: Survey) -> NDArray[Any]:
+        rgb = survey.overview.pixels.astype(np.float32)
+        return np.array([_cells(rgb[..., at] - rgb[..., 1], (8, 8)) for at in (0, 2)])
+
+    first, last = hues(surveys[0]), hues(surveys[-1])
+    return bool(np.sum((first - last) ** 2) < 0.15 * np.sum(first**2 + last**2))
+
+
+def _difference_in_structure(pair: Pair) -> float:
+    """Compare local contrasts: in place, or at the best small shift, as for a hand-held stack."""
+
+    def compared(planes: Pair, n_cells: int) -> float:
+        cells = np.array([_cells(each, n_cells) for each in planes])
+        cells /= cells.max() or 1
+        # A shared black background would make any two slices look alike.
+        first, second = (cells - _blurred(cells))[:, cells.max(axis=0) >= 0.08 * cells.max()]
+        return np.std(first - second) / np.sqrt(first.var() + second.var() + _CONTRAST_FLOOR**2)
+
+    if (in_place := compared(pair, _CELLS)) < _TWINS:
+        return in_place
+    shifted = _shifted_together(*pair)
+    return min(in_place, compared(shifted, _CELLS), 1.4 * compared(shifted, _CELLS // 2))
+
+
 def _shifted_together(*pair: NDArray[np.float64]) -> list[NDArray[np.float64]]:
-    """Crop both to where they overlap at the best small shift, as for a hand-held stack."""
+    """Crop both to where they overlap at the best small shift."""
     first, second = np.fft.rfft2(pair - _blurred(_blurred(np.array(pair))))
     scores = np.fft.irfft2(first * second.conj(), pair[0].shape)
     steps = [np.arange(-(side // 8), side // 8 + 1) for side in scores.shape]
     near = scores[np.ix_(*steps)]
-    down, across = (
-        each[at]
-        for each, at in zip(steps, np.unravel_index(near.argmax(), near.shape), strict=True)
-    )
+    peak = np.unravel_index(near.argmax(), near.shape)
+    down, across = (each[at] for each, at in zip(steps, peak, strict=True))
     return [
         image[max(y, 0) : len(image) + min(y, 0), max(x, 0) : image.shape[1] + min(x, 0)]
         for image, y, x in ((pair[0], down, across), (pair[1], -down, -across))
@@ -92,8 +193,3 @@ def _blurred(cells: NDArray[np.float64]) -> NDArray[np.float64]:
     padded = np.pad(cells, [(0, 0), (1, 1), (1, 1)], "edge")
     rows = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
     return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
-
-
-def _difference(pair: NDArray[np.float64]) -> float:
-    """Return 0 for equal signals, and about 1 for unrelated ones."""
-    return float(np.std(pair[0] - pair[1]) / np.sqrt(pair.var(axis=1).sum() + _CONTRAST_FLOOR**2))

@@ -91,12 +91,17 @@ def seen_by_any(layers: Iterable[Layer]) -> Any:
     return largest
 
 
-def with_gaps(fused: NDArray[Any], opacity: Any, window: Window, has_alpha: bool) -> NDArray[Any]:
-    """Where no source has data, the result is black and transparent, or NaN, as they were."""
+def with_gaps(
+    fused: NDArray[Any], opacity: Any, window: Window, opaque: float | None
+) -> NDArray[Any]:
+    """Where no source has data, the result is black and transparent, or NaN, as they were.
+
+    With `opaque`, it gains an alpha channel of that scale.
+    """
     is_float, limits = fused.dtype.kind == "f", full_window(fused.dtype)
     black = window.low if is_float else np.clip(window.low, *limits)
-    fused[opacity == 0] = np.nan if is_float and not has_alpha else black
-    if not has_alpha:
+    fused[opacity == 0] = np.nan if is_float and opaque is None else black
+    if opaque is None:
         return fused
-    alpha = np.broadcast_to(opacity * limits.high, fused.shape[:2])
+    alpha = np.broadcast_to(opacity * opaque, fused.shape[:2])
     return np.dstack([fused, (alpha if is_float else np.rint(alpha)).astype(fused.dtype)])

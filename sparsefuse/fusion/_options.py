@@ -17,7 +17,7 @@ from sparsefuse._errors import OptionError
 from sparsefuse._tasks import DEFAULT_METHOD, TASKS, Task
 from sparsefuse.image import DataRange, Image
 from sparsefuse.io._files import FilePath
-from sparsefuse.methods._base import Job, Method
+from sparsefuse.methods._base import Job, Method, Tiling
 from sparsefuse.methods._table import MethodLike, create_method, name_of
 from sparsefuse.registration._transform import Transform, load_transform
 
@@ -42,6 +42,7 @@ class Options:
     n_threads: int | None = None
     device: str = "cpu"
     max_pixels: int | None = None
+    keep_location: bool = False
 
     def __post_init__(self) -> None:
         if self.task is not None:
@@ -106,7 +107,12 @@ class Options:
         if method.infrared_first and len(images) != 2:
             raise ValueError(f"{name} fuses two sources, not {len(images)}")
         shape = max((each.shape for each in images), key=math.prod)
-        if method.tiling(Job(Task(self.task or TASKS[0]), 1, shape=shape)):
+        tiling = method.tiling(Job(Task(self.task or TASKS[0]), 1, shape=shape))
+        if not isinstance(tiling, Tiling | None):
+            raise TypeError(
+                f"{name}.tiling must return a sparsefuse.Tiling or None, not {tiling!r}"
+            )
+        if tiling:
             return
         if self.tile_size:
             raise OptionError(f"{name} cannot be tiled, so it takes no tile size")

@@ -1,6 +1,7 @@
 """From what a method gives for a tile to a piece of the picture, or of the decision map."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,12 +12,13 @@ from sparsefuse._errors import OptionError
 from sparsefuse._regions import Grid, shape_of
 from sparsefuse.fusion._colour import colourised, derived_weights, in_range, restore
 from sparsefuse.fusion._gaps import seen_by_any, with_gaps
+from sparsefuse.fusion._levels import output_window
 from sparsefuse.fusion._mixing import mix
 from sparsefuse.fusion._scene import Scene
 from sparsefuse.fusion._tile import Tile
-from sparsefuse.image import Window, full_window
+from sparsefuse.image import Image, Raster, Window, full_window
+from sparsefuse.image._image import sample_axes, sample_shape
 from sparsefuse.image._luma import unit_range
-from sparsefuse.image._range import output_window
 from sparsefuse.methods._base import Fusion, Selection
 
 
@@ -30,10 +32,36 @@ class Rendering(NamedTuple):
 
 def picture(scene: Scene, dtype: np.dtype[Any] | None = None) -> Rendering:
     """In the reference's dtype and scale, or over the whole range of another dtype."""
-    own, has_alpha = dtype is None or dtype == scene.dtype, _is_transparent(scene)
-    dtype = scene.dtype if dtype is None else dtype
-    roles = ("RGB" if scene.has_colour else "L") + "A" * has_alpha
-    return Rendering(dtype, roles, functools.partial(_draw_picture, dtype, own, has_alpha))
+    dtype, roles = scene.dtype if dtype is None else dtype, _roles(scene)
+    return Rendering(dtype, roles, functools.partial(_draw_picture, dtype, "A" in roles))
+
+
+def masks(scene: Scene) -> list[Rendering]:
+    """Where no source has data, if any is a masked array."""
+    if all(each.mask is None for each in scene.images):
+        return []
+    roles = _roles(scene)
+    return [Rendering(np.dtype(bool), roles, functools.partial(_draw_mask, sample_shape(roles)))]
+
+
+def result_image(scene: Scene, pixels: Raster, roles: str, mask: Raster | None = None) -> Image:
+    """Give a result the reference's geometry and metadata, and only if asked, its location."""
+    like, images = scene.images[scene.reference], scene.images
+    located = next((x for x in (like, *images) if x.metadata.location), like).metadata
+    colours = scene.colour_reference.metadata
+    longest = max([like, *images], key=lambda each: math.prod(each.outer_shape)).metadata
+    metadata = like.metadata._replace(
+        location=located.location if scene.options.keep_location else None,
+        icc_profile=colours.icc_profile,
+        gamma=colours.gamma,
+        seconds_per_frame=longest.seconds_per_frame,
+    )
+    axes = max((each.outer_axes for each in images), key=len) + sample_axes(roles)
+    return Image(pixels, axes, roles, mask, like.affine, metadata)
+
+
+def _roles(scene: Scene) -> str:
+    return ("RGB" if scene.has_colour else "L") + "A" * _is_transparent(scene)
 
 
 def indices(scene: Scene) -> Rendering:
@@ -44,8 +72,10 @@ def indices(scene: Scene) -> Rendering:
 
 def _is_transparent(scene: Scene) -> bool:
     """Whether a source has transparency that no other covers."""
-    is_clear = any(x and y.has_alpha for x, y in zip(scene.has_gaps, scene.images, strict=True))
-    if not (is_clear and all(scene.is_incomplete)):
+    is_clear = any(
+        x.has_gaps and y.has_alpha for x, y in zip(scene.sources, scene.images, strict=True)
+    )
+    if not (is_clear and all(each.is_incomplete for each in scene.sources)):
         return False
     sources, blocks = range(len(scene.images)), Grid.regular(scene.shape, (1024, 1024)).regions()
     opacities = (seen_by_any(scene.layer(at, block) for at in sources) for block in blocks)
@@ -53,17 +83,22 @@ def _is_transparent(scene: Scene) -> bool:
 
 
 def _draw_picture(
-    dtype: np.dtype[Any], keeps_scale: bool, has_alpha: bool, fusion: Fusion | Selection, tile: Tile
+    dtype: np.dtype[Any], has_alpha: bool, fusion: Fusion | Selection, tile: Tile
 ) -> NDArray[Any]:
-    scene, job, window = tile.scene, tile.job, full_window(dtype)
-    if keeps_scale:
-        window = output_window(dtype, scene.windows, scene.reference)
-    if isinstance(fusion, Selection) and scene.options.colours is None:
+    scene, job = tile.scene, tile.job
+    window = output_window(dtype, scene.dtype, [x.levels for x in scene.sources], scene.reference)
+    opaque = scene.images[scene.reference].opaque if dtype == scene.dtype else None
+    alpha = (opaque or full_window(dtype).high) if has_alpha else None
+    if (
+        isinstance(fusion, Selection)
+        and (job.wants_weights or not scene.has_colour)
+        and scene.options.colours is None
+    ):
         values, opacity = mix(fusion, tile)
         if fusion.offset is not None:
             values = np.transpose(values.T + fusion.offset[job.core].T)
         fused = in_range(np.clip(values, 0, 1, out=values), dtype, window).astype(dtype)
-        return with_gaps(fused, opacity, window, has_alpha)
+        return with_gaps(fused, opacity, window, alpha)
     plane, weights = fusion.applied(list(tile.planes)) if isinstance(fusion, Selection) else fusion
     if job.wants_weights and weights is None:
         weights = derived_weights(plane, tile.planes, job.n_threads)
@@ -84,7 +119,15 @@ def _draw_picture(
     core = Fusion(plane[job.core], weights[:, *job.core] if job.wants_weights else None)  # type: ignore[index]
     layers = [layer.cropped(job.core) for layer in layers]
     fused = restore(core, layers, windows, dtype, window, job.n_threads)
-    return with_gaps(fused, opacity, window, has_alpha)
+    return with_gaps(fused, opacity, window, alpha)
+
+
+def _draw_mask(samples: tuple[int, ...], fusion: Fusion | Selection, tile: Tile) -> NDArray[Any]:
+    core = tile.job.core
+    opacity = seen_by_any(tile.layer(index, core) for index in range(len(tile.scene.images)))
+    mask = np.zeros(shape_of(core) + samples, bool)
+    mask[opacity == 0] = True
+    return mask
 
 
 def _draw_indices(dtype: np.dtype[Any], fusion: Fusion | Selection, tile: Tile) -> NDArray[Any]:

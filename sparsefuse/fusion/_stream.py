@@ -11,16 +11,16 @@ from sparsefuse._regions import whole
 from sparsefuse._tasks import DEFAULT_METHOD, Task
 from sparsefuse.fusion._arrays import as_images
 from sparsefuse.fusion._fitting import fitted
+from sparsefuse.fusion._levels import followed
 from sparsefuse.fusion._options import Options
-from sparsefuse.fusion._render import picture
+from sparsefuse.fusion._prepare import inspect, prepare
+from sparsefuse.fusion._render import masks, picture, result_image
 from sparsefuse.fusion._runner import Runner
-from sparsefuse.fusion._scene import Scene, inspect, prepare
+from sparsefuse.fusion._scene import Scene
 from sparsefuse.fusion._steady import FlickerLimiter, drifted, has_lost_sight, is_dark
 from sparsefuse.fusion._survey import Survey, survey
 from sparsefuse.fusion._tile import Tile
-from sparsefuse.image import Image, full_window
-from sparsefuse.image._image import sample_axes
-from sparsefuse.image._range import given_windows, source_windows
+from sparsefuse.image import Image
 from sparsefuse.methods._table import MethodLike
 from sparsefuse.registration._transform import Transform
 
@@ -79,8 +79,8 @@ class Stream:
         region = whole(self.scene.shape)
         tile = Tile.for_method(self.scene, region, region, self._runner.n_threads)
         fusion = self._limiter.limited(tile.planes, self.scene.method.fused(tile.planes, tile.job))
-        roles = self._picture.roles
-        return Image(self._picture.draw(fusion, tile), sample_axes(roles), roles)
+        pixels, *mask = (each.draw(fusion, tile) for each in self._wanted)
+        return result_image(self.scene, pixels, self._wanted[0].roles, *mask)
 
     def _start(self, images: Sequence[Image], surveys: Sequence[Survey]) -> None:
         self._were_dark, options = list(map(is_dark, surveys)), self._options
@@ -88,36 +88,30 @@ class Stream:
         if is_blank:  # As a camera wakes, there is nothing to detect or match.
             options = options.replace(task=options.task or Task.INFRARED)
             if options.align:
-                sizes, reference = (
-                    [x.shape[::-1] for x in images],
-                    inspect(images, options).reference,
-                )
-                options = options.replace(
-                    align=None, transform=Transform.stretching(sizes, reference)
-                )
+                sizes = [each.shape[::-1] for each in images]
+                stretching = Transform.stretching(sizes, inspect(images, options).reference)
+                options = options.replace(align=None, transform=stretching)
         self.scene = scene = prepare(images, options)
         dtype = self._storable and self._storable(scene.dtype, scene.has_colour)
-        ranges = options.range_among([each.path for each in images])
-        given = given_windows(ranges, [each.dtype for each in images])
-        self._fixed = [
-            window if is_given or window == full_window(image.dtype) else None
-            for window, is_given, image in zip(scene.windows, given, images, strict=True)
-        ]
-        self._picture, self._limiter = picture(scene, dtype), FlickerLimiter()
+        self._wanted, self._limiter = [picture(scene, dtype), *masks(scene)], FlickerLimiter()
         self.is_settled = not is_blank
 
     def _follow(self, images: Sequence[Image], surveys: Sequence[Survey]) -> None:
-        scene = self.scene.showing(images, surveys)
+        scene, levels = self.scene.showing(images, surveys), [x.levels for x in self.scene.sources]
         is_cut = not all(map(is_dark, itertools.compress(surveys, self._were_dark)))
-        if not all(self._fixed):
-            values, is_stack = [each.values() for each in surveys], scene.task.same_sensor
-            targets = source_windows(values, self._fixed, same_sensor=is_stack, all_raw=True)
-            free = [each is None for each in self._fixed]
+        if any(each.is_measured for each in levels):
+            targets = followed(surveys, levels, scene.task)
             is_lost = any(
-                itertools.compress(map(has_lost_sight, scene.windows, targets, values), free)
+                was.levels.is_measured
+                and (
+                    was.significance < 1 or has_lost_sight(was.levels.window, target, seen.values())
+                )
+                for was, target, seen in zip(self.scene.sources, targets, surveys, strict=True)
             )
             windows = targets if is_lost else list(map(drifted, scene.windows, targets))
-            scene, is_cut = scene._replace(windows=windows), is_cut or is_lost
+            levels = [x._replace(window=y) for x, y in zip(levels, windows, strict=True)]
+            is_cut |= is_lost and all(each.significance == 1 for each in scene.sources)
+            scene = scene.updated(levels=levels)
         if is_cut:  # What the method learned may have been a closed shutter's noise.
             scene = scene._replace(method=self._options.configured_method)
             self._were_dark, self._limiter = list(map(is_dark, surveys)), FlickerLimiter()

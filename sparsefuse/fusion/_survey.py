@@ -29,6 +29,34 @@ class Survey(NamedTuple):
         values = np.concatenate([sample.reshape(-1), self.extremes])
         return values if len(values) else np.zeros(1, pixels.dtype)
 
+    def chroma(self) -> float:
+        """Return the root mean square of the colours' differences from grey."""
+        some = np.atleast_3d(self.overview.pixels[::7, ::7]).astype(np.float64)
+        return float(np.sqrt(some.var(axis=2).mean()))
+
+    def supported(self, rows: slice = np.s_[:]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Return each 2 x 2 block's highest and lowest value, among which no lone pixel is."""
+        pixels, opacity = self.overview.cropped((rows, np.s_[:]))
+        if min(pixels.shape[:2]) >= 8:
+            highest, lowest = (_pooled(pixels, each) for each in (np.maximum, np.minimum))
+            is_whole = ... if opacity is None else _pooled(opacity, np.minimum) > 0
+            if highest[is_whole].size:
+                return highest[is_whole].ravel(), lowest[is_whole].ravel()
+        return self.values(), self.values()
+
+    def supported_extremes(self, rows: slice = np.s_[:]) -> tuple[float, float]:
+        lows, highs = self.supported(rows)
+        return min(float(lows.min()), float(highs.max())), float(highs.max())
+
+
+def _pooled(values: NDArray[Any], choose: np.ufunc) -> NDArray[Any]:
+    values = choose(values[1:], values[:-1])
+    return choose(values[:, 1:], values[:, :-1])
+
+
+def overview_steps(shape: tuple[int, int]) -> tuple[int, int]:
+    return max(shape[0] // _OVERVIEW_SIDE, 1), max(shape[1] // _OVERVIEW_SIDE, 1)
+
 
 def survey(images: Sequence[Image], runner: Runner) -> list[Survey]:
     grids = [Grid.regular(image.shape, _BLOCK) for image in images]
@@ -47,7 +75,7 @@ def survey(images: Sequence[Image], runner: Runner) -> list[Survey]:
 
 def _survey_block(image: Image, block: Region, n_threads: int) -> Survey:
     pixels, opacity = image.read(block)
-    steps = (max(side // _OVERVIEW_SIDE, 1) for side in image.shape)
+    steps = overview_steps(image.shape)
     picks = tuple(
         slice(-at.start % step, None, step) for at, step in zip(block, steps, strict=True)
     )

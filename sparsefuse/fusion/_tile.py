@@ -24,7 +24,9 @@ class Tile:
     ) -> None:
         self.scene, self._streams, self._region = scene, streams, region
         self.job = scene.job(n_threads)._replace(region=region, core=within(core, region))
-        self._radius = fade_radius(scene.task, scene.shape) * any(scene.is_incomplete)
+        self._radius = fade_radius(scene.task, scene.shape) * any(
+            x.is_incomplete for x in scene.sources
+        )
         self._outer = grown(region, self._radius, scene.shape)
         self._kept: dict[int, Layer] = {}
         self._planes: list[Plane] = []
@@ -32,7 +34,7 @@ class Tile:
 
     @staticmethod
     def for_method(scene: Scene, core: Region, region: Region, n_threads: int) -> "Tile":
-        if scene.continuations and any(scene.is_incomplete):
+        if scene.is_unlike_pair and any(x.is_incomplete for x in scene.sources):
             return _PairTile(scene, core, region, n_threads)
         tiling = scene.method.tiling(scene.job()) if shape_of(core) != scene.shape else None
         return Tile(scene, core, region, n_threads, streams=bool(tiling and tiling.streams))
@@ -65,7 +67,7 @@ class Tile:
     def _plane(self, index: int) -> Plane:
         """Fade into the other sources near a gap, so that no method sees an edge there."""
         pixels, opacity = self._read(index, self._outer)
-        plane = luma(pixels, self.scene.windows[index], self.job.n_threads)
+        plane = luma(pixels, self.scene.sources[index].levels.window, self.job.n_threads)
         filled = plane[within(self._region, self._outer)]
         if opacity is None:
             return np.ascontiguousarray(filled)
@@ -87,7 +89,7 @@ class Tile:
 
     def _fading(self, index: int, region: Region) -> Fading:
         pixels, opacity = self._read(index, region)
-        return fading(luma(pixels, self.scene.windows[index]), opacity, self._radius)
+        return fading(luma(pixels, self.scene.sources[index].levels.window), opacity, self._radius)
 
 
 class _PairTile(Tile):

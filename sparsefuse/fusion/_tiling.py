@@ -15,12 +15,12 @@ from sparsefuse._progress import hide_progress, track
 from sparsefuse._regions import Grid, Region, assembled, shape_of, shrunk, whole, within
 from sparsefuse.fusion._colour import WEIGHT_RADIUS
 from sparsefuse.fusion._fitting import fitted
-from sparsefuse.fusion._render import Rendering
+from sparsefuse.fusion._render import Rendering, result_image
 from sparsefuse.fusion._runner import Runner
 from sparsefuse.fusion._scene import Scene
 from sparsefuse.fusion._tile import Tile
 from sparsefuse.image import Image
-from sparsefuse.image._image import sample_axes, sample_shape
+from sparsefuse.image._image import sample_shape
 from sparsefuse.io._scratch import Scratch
 from sparsefuse.methods._base import CoarseLevel, Job, Method, Plane, Tiling
 
@@ -38,15 +38,9 @@ Finder = Callable[[Region], list[Any]]
 def fuse_scene(scene: Scene, *wanted: Rendering, scratch: Scratch | None = None) -> list[Image]:
     """Return each result, with the reference's geometry and metadata."""
     runner = Runner.of(scene.images, scene.options.n_threads, scratch)
-    scene, like = fitted(scene, runner), scene.images[scene.reference]
+    scene = fitted(scene, runner)
     results = (_fuse_slices if scene.outer_shape else _fuse_tiles)(scene, wanted, runner)
-    longest = max([like, *scene.images], key=lambda each: math.prod(each.outer_shape))
-    metadata = like.metadata._replace(seconds_per_frame=longest.metadata.seconds_per_frame)
-    outer_axes = max((each.outer_axes for each in scene.images), key=len)
-    return [
-        Image(pixels, outer_axes + sample_axes(each.roles), each.roles, None, like.affine, metadata)
-        for pixels, each in zip(results, wanted, strict=True)
-    ]
+    return [result_image(scene, x, y.roles) for x, y in zip(results, wanted, strict=True)]
 
 
 def _fuse_slices(scene: Scene, wanted: Sequence[Rendering], runner: Runner) -> list[Any]:
@@ -79,7 +73,7 @@ def _fuse_tiles(scene: Scene, wanted: Sequence[Rendering], runner: Runner) -> li
         measures = np.array(runner.gather(over_tiles("Measuring", _measure, tiling.halo)))
     if level := tiling.coarse:
         reduced = over_tiles("Reducing", functools.partial(_reduce, level), level.reducing_halo)
-        coarse = [_coarse_level(scene, level, _kept(grid, reduced, runner), runner)]
+        coarse = [_coarse_level(scene, measures, level, _kept(grid, reduced, runner), runner)]
     step = functools.partial(_fuse, wanted, tiling, measures)
     tiles = over_tiles("Fusing", step, tiling.halo + WEIGHT_RADIUS, *coarse)
     return runner.join(
@@ -108,11 +102,14 @@ def _grid(scene: Scene, side: int, halo: int, scale: int = 1) -> Grid:
     return Grid.even(whole(scene.shape), side, _UNIT)
 
 
-def _coarse_level(scene: Scene, level: CoarseLevel, reduced: Finder, runner: Runner) -> Finder:
+def _coarse_level(
+    scene: Scene, measures: Any, level: CoarseLevel, reduced: Finder, runner: Runner
+) -> Finder:
     """Fuse what came of the reduced tiles, in tiles too."""
     side = math.isqrt(_COARSE_LOAD // len(scene.images)) - 2 * level.halo // level.scale
     grid = _grid(scene, min(side, _MAX_SIDES["cpu"]), level.halo, level.scale)
-    step = functools.partial(_fuse_reduced, scene.method, scene.job(), level, len(scene.images))
+    job = scene.job()._replace(measures=measures)
+    step = functools.partial(_fuse_reduced, scene.method, job, level, len(scene.images))
     tiles = grid.with_halos(level.halo, scene.shape, level.step)
     calls = [(core, outer, reduced(outer)) for core, outer in tiles]
     return _kept(grid, runner.map("Deciding", step, calls, n_workers=1), runner)
@@ -142,7 +139,7 @@ def _fuse_reduced(
 ) -> Plane:
     core, outer, parts = tile
     reduced = Lazy(n_sources, lambda source: _coarse_region(parts, outer, level, source))
-    fused = method.fuse_reduced(reduced, job._replace(n_threads=n_threads))
+    fused = method.fuse_reduced(reduced, job._replace(n_threads=n_threads, region=outer))
     return fused[..., *shrunk(within(core, outer), level.scale)].copy()
 
 

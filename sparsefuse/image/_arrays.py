@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from sparsefuse.image._image import ROLES, Image, sample_axes
+from sparsefuse._checks import untracked
+from sparsefuse.image._alpha import with_true_alpha
+from sparsefuse.image._image import ROLES, Image, Metadata, sample_axes
 
 
 def as_image(array: Any, name: str = "the image") -> Image:
@@ -14,8 +16,9 @@ def as_image(array: Any, name: str = "the image") -> Image:
     if isinstance(array, Image):
         return array if array.name else array.replace(name=name)
     if isinstance(array, PIL.Image.Image):
-        return from_pillow(array).replace(name=name)
-    mask = None
+        profile = None if array.mode == "CMYK" else array.info.get("icc_profile")
+        return with_true_alpha(from_pillow(array).replace(name=name, metadata=Metadata(profile)))
+    mask, array = None, untracked(array)
     if not getattr(array, "chunks", None):
         mask, array = np.ma.getmaskarray(array) if np.ma.isMA(array) else None, np.asarray(array)
     elif hasattr(array, "dims"):  # xarray
@@ -31,7 +34,8 @@ def as_image(array: Any, name: str = "the image") -> Image:
             f"{name} must have shape (H, W) or (H, W, 3), got {shape}; put colours last, or name "
             "the axes with sparsefuse.Image"
         )
-    return Image(array, "YXS"[: len(shape)], ROLES[(*shape, 1)[2] - 1], mask, name=name)
+    roles = ROLES[(*shape, 1)[2] - 1]
+    return with_true_alpha(Image(array, "YXS"[: len(shape)], roles, mask, name=name))
 
 
 def is_one_colour_image(array: Any) -> bool:

@@ -14,10 +14,25 @@ from sparsefuse.image._rasters import Raster
 ROLES = "L", "LA", "RGB", "RGBA"
 
 
+class Location(NamedTuple):
+    """Where a picture was taken."""
+
+    gps: dict[int, Any]
+    """EXIF's tags."""
+    attitude: bytes | None = None
+    """A drone's, as an XMP packet."""
+    iso_6709: str | None = None
+    """A video's."""
+
+
 class Metadata(NamedTuple):
     icc_profile: bytes | None = None
+    gamma: float | None = None
+    """A PNG's, for which the profile was made."""
     exif: bytes | None = None
-    """Without an orientation, or any tag that describes how pixels are stored."""
+    """The camera's settings, without what would identify it, its owner or its place."""
+    location: Location | None = None
+    camera: str | None = None
     dpi: tuple[float, float] | None = None
     geo_tags: tuple[tuple[Any, ...], ...] = ()
     """GeoTIFF's, as tifffile's `extratags`."""
@@ -73,6 +88,8 @@ class Image:
     path: Path | None = None
     name: str = ""
     """For messages."""
+    opaque: float | None = None
+    """Full alpha, if that is not the dtype's white."""
 
     def __post_init__(self) -> None:
         shape, ordered = self.pixels.shape, "".join(x for x in "TZCYXS" if x in self.axes)
@@ -142,7 +159,7 @@ class Image:
         region = region or whole(self.shape)
         samples, opacities = np.atleast_3d(np.asarray(self.pixels[region], self.dtype)), []
         if self.has_alpha:
-            opaque = np.float32(full_window(self.dtype).high)
+            opaque = np.float32(self.opaque or full_window(self.dtype).high)
             opacities.append(np.nan_to_num(samples[..., -1] / opaque).clip(0, 1))
         if self.mask is not None:
             opacities.append(~np.atleast_3d(np.asarray(self.mask[region])).any(axis=2))

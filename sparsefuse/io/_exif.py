@@ -1,21 +1,39 @@
 """What cameras' formats share: turning a picture upright, and keeping its description."""
 
 import logging
+import math
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
-from PIL import ExifTags
+import PIL.Image
+from PIL import ExifTags, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
 from PIL.Image import Exif
 
 from sparsefuse.image import Image, Metadata
+from sparsefuse.image._image import Location
 
-_TAG = ExifTags.Base
-_KEPT_TAGS = (
-    _TAG.ImageDescription,
-    _TAG.Make,
-    _TAG.Model,
-    _TAG.DateTime,
-    _TAG.Artist,
-    _TAG.Copyright,
+_TAG, _GROUP = ExifTags.Base, ExifTags.IFD
+# Lists of what is kept, since makers put names and serial numbers in tags of their own.
+_KEPT_TAGS = _TAG.ImageDescription, _TAG.Make, _TAG.Model, _TAG.DateTime, _TAG.Copyright
+_KEPT_SETTINGS = re.compile(
+    "DateTime|OffsetTime|Subsec|Exposure|FNumber|ISO|Sensi|.*Value$|Focal|Flash$|LightSource|"
+    "MeteringMode|WhiteBalance|SubjectDistance|Lens(Make|Model|Spec)|ColorSpace|ExifVersion"
+)
+_HEADERS: dict[str, Any] = {  # `PIL.Image.open` would warn of a large image.
+    ".png": PngImagePlugin.PngImageFile,
+    **dict.fromkeys([".jpg", ".jpeg"], JpegImagePlugin.JpegImageFile),
+    **dict.fromkeys([".tif", ".tiff"], TiffImagePlugin.TiffImageFile),
+}
+_ATTITUDES = {
+    b"drone-dji": b"http://www.dji.com/drone-dji/1.0/",
+    b"Camera": b"http://pix4d.com/camera/1.0/",
+}
+_ANGLE_OR_PLACE = re.compile(
+    rb"\b((?:%b):\w*(?:Yaw|Pitch|Roll|Altitude|Latitude|Longt?itude|Accuracy|RtkStd)\w*)"
+    rb"""(?:\s*=\s*["']|>)\s*([-+./\d]+)""" % b"|".join(_ATTITUDES)
 )
 
 
@@ -25,7 +43,7 @@ def parsed(block: bytes | None) -> Exif:
     return exif
 
 
-def described(image: Image, exif: Exif, info: dict[Any, Any]) -> Image:
+def described(image: Image, exif: Exif, info: Mapping[Any, Any]) -> Image:
     """Apply the orientation, and attach the rest. `info` has Pillow's keys."""
     orientation, dpi, pixels = exif.get(_TAG.Orientation, 1), info.get("dpi"), image.pixels
     if orientation in range(2, 9):  # Pillow's own function cannot hold 16-bit colour.
@@ -34,24 +52,66 @@ def described(image: Image, exif: Exif, info: dict[Any, Any]) -> Image:
         pixels = image.to_array()[*outer, ::down, ::across]
         if orientation > 4:
             pixels, dpi = pixels.swapaxes(len(outer), len(outer) + 1), dpi and dpi[::-1]
-    metadata = Metadata(info.get("icc_profile"), _descriptive(exif), dpi, info.get("geo_tags", ()))
+    metadata = Metadata(info.get("icc_profile"), dpi=dpi, geo_tags=info.get("geo_tags", ()))
+    try:
+        location = Location(dict(exif.get_ifd(_GROUP.GPSInfo)), _attitude(info.get("xmp") or b""))
+        metadata = metadata._replace(
+            exif=_harmless(exif),
+            location=location if any(location) else None,
+            camera=str(exif.get(_TAG.Model, "")).strip(" \0") or None,
+        )
+        exif_to_write(metadata).tobytes()
+    except Exception:  # Pillow raises many kinds for tags of the wrong type.
+        logging.getLogger("sparsefuse").warning("Leaving out damaged EXIF data.")
+        metadata = metadata._replace(exif=None, location=None)
     return image.replace(pixels=pixels, metadata=metadata)
 
 
-def pillow_options(metadata: Metadata) -> dict[str, Any]:
-    return {key: x for key in ("icc_profile", "exif", "dpi") if (x := getattr(metadata, key))}
-
-
-def _descriptive(exif: Exif) -> bytes | None:
-    """Keep what still holds of a fused image. Maker notes break when they move."""
-    stale = _TAG.MakerNote, _TAG.ExifImageWidth, _TAG.ExifImageHeight, ExifTags.IFD.Interop
-    kept = Exif()
-    kept.update({tag: exif[tag] for tag in _KEPT_TAGS if tag in exif})
-    for group in ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo:
-        if tags := {tag: value for tag, value in exif.get_ifd(group).items() if tag not in stale}:
-            kept[group] = tags
+def capture_time(path: Path) -> float:
+    """Return the seconds on the camera's clock, from the header alone; or NaN."""
     try:
-        return kept.tobytes() if kept else None
-    except Exception:  # Pillow raises many kinds for tags of the wrong type.
-        logging.getLogger("sparsefuse").warning("Leaving out damaged EXIF data.")
+        with _HEADERS[path.suffix.lower()](path) as header:
+            text = PIL.Image.Image.getexif(header).get_ifd(_GROUP.Exif)[_TAG.DateTimeOriginal]
+        return datetime.strptime(text[:19], "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC).timestamp()
+    except Exception:  # Most files have none, and Pillow raises many kinds for a damaged one.
+        return math.nan
+
+
+def exif_to_write(metadata: Metadata) -> Exif:
+    stored, exif = parsed(metadata.exif), Exif()
+    exif.update({tag: x for tag, x in stored.items() if tag != _GROUP.Exif})
+    groups = stored.get_ifd(_GROUP.Exif), metadata.location and metadata.location.gps
+    exif.update({x: y for x, y in zip((_GROUP.Exif, _GROUP.GPSInfo), groups, strict=True) if y})
+    return exif
+
+
+def pillow_options(metadata: Metadata) -> dict[str, Any]:
+    options = {
+        "icc_profile": metadata.icc_profile,
+        "dpi": metadata.dpi,
+        "exif": (exif := exif_to_write(metadata)) and exif.tobytes(),
+        "xmp": metadata.location and metadata.location.attitude,
+    }
+    return {key: value for key, value in options.items() if value}
+
+
+def _harmless(exif: Exif) -> bytes | None:
+    """Keep what still holds of a fused image, and names no one."""
+    kept, settings = Exif(), exif.get_ifd(_GROUP.Exif).items()
+    kept.update({tag: exif[tag] for tag in _KEPT_TAGS if tag in exif})
+    if known := {x: y for x, y in settings if _KEPT_SETTINGS.match(ExifTags.TAGS.get(x, ""))}:
+        kept[_GROUP.Exif] = known
+    return kept.tobytes() if kept else None
+
+
+def _attitude(xmp: bytes | str) -> bytes | None:
+    """Make a packet of a drone's angles and heights alone; its own has serial numbers too."""
+    found = dict(_ANGLE_OR_PLACE.findall(xmp.encode() if isinstance(xmp, str) else xmp))
+    if not found:
         return None
+    fields = {b"xmlns:" + prefix: address for prefix, address in _ATTITUDES.items()} | found
+    return (
+        b'<x:xmpmeta xmlns:x="adobe:ns:meta/">'
+        b'<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
+        b'<rdf:Description rdf:about="" %b/></rdf:RDF></x:xmpmeta>'
+    ) % b" ".join(b'%b="%b"' % each for each in fields.items())

@@ -36,6 +36,7 @@ FORMATS = Registry(
         }.items()
         for suffix in suffixes.split()
     },
+    spelling=lambda suffix: suffix.lower().lstrip("."),
 )
 
 

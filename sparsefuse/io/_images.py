@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse._errors import OptionError
-from sparsefuse._regions import Grid
-from sparsefuse.image import Image, LazyRaster, as_image, full_window
-from sparsefuse.image._image import sample_axes, sample_shape
-from sparsefuse.io._files import FilePath, reading, replacing
+from sparsefuse.image import Image, as_image
+from sparsefuse.image._alpha import with_true_alpha, without_alpha
+from sparsefuse.image._profiles import own_profile
+from sparsefuse.io._files import FilePath, reading
 from sparsefuse.io._format import MAX_PIXELS, Limits, format_to_read, format_to_write
+from sparsefuse.io._receipts import saving
 from sparsefuse.io._scratch import Scratch
 
 _logger = logging.getLogger("sparsefuse")
@@ -44,7 +45,9 @@ def read_all(path: Path, limits: Limits) -> list[Image]:
     images = []
     with reading(path):
         for image in format_to_read(path).read(path, limits):
-            for frame in map(_without_idle_alpha, _frames(image)):
+            if not isinstance(image, Image):
+                raise ValueError(f"its format yields {type(image).__name__}, not sparsefuse.Image")
+            for frame in map(with_true_alpha, _frames(image)):
                 if isinstance(pixels := frame.pixels, np.ndarray) and not frame.outer_axes:
                     limits.check(math.prod(frame.shape))
                     pixels = np.ascontiguousarray(pixels)
@@ -92,21 +95,28 @@ def require_storable(path: Path, like: Image, max_pixels: int | None) -> None:
 
 
 def write_image(path: FilePath, image: Any, file: IO[bytes] | None = None) -> None:
-    """Write an array or `Image` of a storable dtype, with the metadata that fits.
+    """Write an array or `Image`, whole or not at all, with the metadata that fits.
 
-    With `file`, the path only names the format.
+    The suffix sets the format, which must hold the dtype. With `file`, it goes there instead.
     """
     kind, image = format_to_write(Path(path)), as_image(image)
-    profile = image.metadata.icc_profile
-    if profile and profile[16:20] != (b"RGB " if image.has_colour else b"GRAY"):
-        image = image.replace(metadata=image.metadata._replace(icc_profile=None))
+    if (fitting := kind.storable_dtype(image.dtype, image.has_colour)) != image.dtype:
+        raise ValueError(
+            f"cannot write {path}: it holds {fitting}, not {image.dtype}; TIFF holds any"
+        )
+    image = with_outer_axes(image, kind.outer_axes)
+    if image.metadata.icc_profile and not own_profile(image):
+        image = image.replace(metadata=image.metadata._replace(icc_profile=None, gamma=None))
     if image.metadata.geo_tags and not kind.holds_georeferencing:
         _logger.info("Dropping georeferencing, which TIFF can hold.")
     if image.has_alpha and not kind.holds_alpha:
         _logger.info("Dropping transparency, which PNG and TIFF can hold.")
-        image = _without_alpha(image)
-    with replacing(file or path) as opened:
-        kind.write(opened, image)
+        image = without_alpha(image)
+    with saving(file or path) as opened:
+        try:
+            kind.write(opened, image)
+        except ValueError as error:
+            raise ValueError(f"cannot write {path}: {error}") from error
 
 
 def _frames(image: Image) -> list[Image]:
@@ -117,24 +127,3 @@ def _frames(image: Image) -> list[Image]:
     if sum(length > 1 for length in lengths) > 1:
         raise ValueError(f"it is a hyperstack ({image.axes}); save one time point on its own")
     return [image.at(index) for index in np.ndindex(lengths)]
-
-
-def _without_idle_alpha(image: Image) -> Image:
-    if not image.has_alpha or image.outer_axes:
-        return image
-    opaque, blocks = full_window(image.dtype).high, Grid.regular(image.shape, (2048, 2048))
-    is_idle = all(image.pixels[block][..., -1].min() >= opaque for block in blocks.regions())
-    return _without_alpha(image) if is_idle else image
-
-
-def _without_alpha(image: Image) -> Image:
-    roles, pixels = image.roles.removesuffix("A"), image.pixels
-    kept = np.s_[..., :3] if image.has_colour else np.s_[..., 0]
-    shape = image.shape + sample_shape(roles)
-    lazy = LazyRaster(shape, image.dtype, lambda region: pixels[region][kept])
-    return image.replace(
-        pixels=pixels[kept] if isinstance(pixels, np.ndarray) else lazy,
-        axes=sample_axes(roles),
-        roles=roles,
-        mask=None if image.mask is None else image.mask[kept],
-    )

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse._extras import require
-from sparsefuse.image import Image
+from sparsefuse.image import Image, Metadata
+from sparsefuse.image._image import Location
 from sparsefuse.io._files import reading
 from sparsefuse.io._folders import VIDEO_FORMATS
 from sparsefuse.io._format import Limits
@@ -24,7 +25,8 @@ _logger = logging.getLogger("sparsefuse")
 _DEMUXERS = "mov,matroska,avi,mpegts,mpeg,asf,flv"  # Not playlists, which open other addresses
 _TICK = Fraction(1, 90_000)
 _H264_OPTIONS = {"crf": "17", "preset": "veryfast"}
-_BT709, _LIMITED_RANGE, _HDR_TRANSFERS = 1, 1, (16, 18)  # FFmpeg's codes
+_BT709, _UNSPECIFIED, _LIMITED_RANGE, _HDR_TRANSFERS = 1, 2, 1, (16, 18)  # FFmpeg's codes
+_LOCATION_KEYS = "location", "LOCATION", "com.apple.quicktime.location.ISO6709"
 
 
 def _opened(file: Any) -> Any:
@@ -38,27 +40,25 @@ def _opened(file: Any) -> Any:
 
 
 def video_facts(path: Path) -> tuple[Fraction, int, Fraction]:
-    """Return the mean frames a second, their number, and a pixel's width over its height.
+    """Return the mean frames a second, their number, and an upright pixel's width over its height.
 
     The frames are counted, since a file of variable rate states only its highest.
     """
     with reading(path), open(path, "rb") as file, _opened(file) as container:
-        stream = container.streams.video[0]
+        stream, first, ticks = container.streams.video[0], None, []
         if stream.codec_context.color_trc in _HDR_TRANSFERS:
             _logger.warning("%s is HDR, which is not tone-mapped, and so may look flat.", path)
-        ticks = [
-            each.dts if each.pts is None else each.pts
-            for each in container.demux(stream)
-            if each.size
-        ]
-        times, rate = (
-            [each * stream.time_base for each in ticks if each is not None],
-            stream.guessed_rate,
-        )
+        for packet in container.demux(stream):
+            first = first or next(iter(packet.decode()), None)
+            if packet.size and not packet.is_discard:  # An edit list hides what was trimmed.
+                ticks.append(packet.dts if packet.pts is None else packet.pts)
+        times = [each * stream.time_base for each in ticks if each is not None]
+        rate, aspect = stream.guessed_rate, stream.sample_aspect_ratio or Fraction(1)
         if len(set(times)) > 1:
             mean = (len(times) - 1) / (max(times) - min(times))
             rate = rate if rate and abs(mean / rate - 1) < 0.02 else mean.limit_denominator(1001)
-        return rate or Fraction(1), len(ticks), stream.sample_aspect_ratio or Fraction(1)
+        is_turned = first is not None and _orientation(first)[0]
+        return rate or Fraction(1), len(ticks), 1 / aspect if is_turned else aspect
 
 
 def video_frames(path: Path, limits: Limits) -> Iterator[tuple[float, Image]]:
@@ -68,12 +68,26 @@ def video_frames(path: Path, limits: Limits) -> Iterator[tuple[float, Image]]:
         codec = stream.codec_context
         limits.check(codec.width * codec.height)
         codec.thread_type = "AUTO"
+        place = next(filter(None, map(container.metadata.get, _LOCATION_KEYS)), None)
+        metadata = Metadata(location=place and Location({}, iso_6709=place))
         for index, frame in enumerate(container.decode(stream)):
             time = index / stream.guessed_rate if frame.time is None else frame.time
-            start = time if start is None else start
-            pixels = np.rot90(_pixels(frame), round(frame.rotation / 90))
+            if start is None:  # Some codecs give the matrix with their first frame alone.
+                start, (is_turned, down, across) = time, _orientation(frame)
+            pixels = _pixels(frame).swapaxes(0, int(is_turned))[::down, ::across]
             axes, roles = ("YX", "L") if frame.format.name.startswith("gray") else ("YXS", "RGB")
-            yield float(time - start), Image(pixels, axes, roles, path=path, name=str(path))
+            image = Image(pixels, axes, roles, metadata=metadata, path=path, name=str(path))
+            yield float(time - start), image
+
+
+def _orientation(frame: Any) -> tuple[bool, int, int]:
+    """Return whether to swap the axes, and then the steps down and across."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return False, 1, 1
+    # It takes (x, y) to (a x + c y, b x + d y).
+    a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+    down, across = (b, c) if (is_turned := abs(b) > abs(a)) else (d, a)
+    return is_turned, -1 if down < 0 else 1, -1 if across < 0 else 1
 
 
 def _pixels(frame: Any) -> NDArray[Any]:
@@ -81,7 +95,9 @@ def _pixels(frame: Any) -> NDArray[Any]:
     if frame.format.name.startswith("gray"):
         # Raw counts are left as they are, whatever range the file claims.
         return frame.to_ndarray() if is_deep else frame.to_ndarray(format="gray")
-    return frame.to_ndarray(format="rgb48le" if is_deep else "rgb24")
+    is_hd = frame.width >= 1280 or frame.height > 576
+    assumed = "ITU709" if frame.colorspace == _UNSPECIFIED and is_hd else None  # As players do
+    return frame.to_ndarray(format="rgb48le" if is_deep else "rgb24", src_colorspace=assumed)
 
 
 def video_dtype(path: Path, dtype: np.dtype[Any], has_colour: bool) -> np.dtype[Any]:
@@ -118,6 +134,8 @@ def video_writer(
                     frame.height,
                     frame.format.name,
                 )
+                if (location := image.metadata.location) and location.iso_6709:
+                    output.metadata["location"] = location.iso_6709
                 if not is_lossless:
                     codec.colorspace, codec.color_range = _BT709, _LIMITED_RANGE
             last_tick = max(round(seconds / codec.time_base), last_tick + 1)

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -42,12 +42,13 @@ class Auto(Method):
     )
     noise_levels: Sequence[float] = ()
     colour_noise_levels: Sequence[Sequence[float]] = ()
-    unlit_frames: Sequence[int] = ()
+    gain: float = 1.0
+    dim_frames: Mapping[int, float] = dataclasses.field(default_factory=dict)
 
     def tiling(self, job: Job) -> Tiling:
         if self.decision_map is not None:
             inner = Tiling(0, streams=True)
-        elif job.task.same_sensor:
+        elif job.task.chooses:
             inner = focus.tiling(job.shape)
         else:
             inner = blending.tiling(SETTINGS[job.task])
@@ -56,7 +57,7 @@ class Auto(Method):
             reducing_halo=inner.coarse.reducing_halo + structure.HALO
         )
         step, streams = math.lcm(inner.step, _VIEW_STRIDE), inner.streams and not self.denoise
-        return Tiling(inner.halo + structure.HALO, step, coarse, streams=streams)
+        return Tiling(inner.halo + structure.HALO, step, coarse, bool(self.dim_frames), streams)
 
     @property
     def needs_sample(self) -> bool:
@@ -64,13 +65,14 @@ class Auto(Method):
 
     def fit(self, samples: Sequence[Plane], colours: Sequence[Plane | None], job: Job) -> Self:
         is_wanted = self.sparse or self.denoise
-        is_deciding = job.task.same_sensor and self.decision_map is None
-        unlit = focus.unlit_frames(samples) if is_deciding else []
-        for index in unlit:
-            _logger.warning("Leaving out frame %d of %d, as it is dark.", index + 1, len(samples))
+        is_deciding = job.task.chooses and self.decision_map is None
+        gain = focus.gain_for(samples) if is_deciding and not self.denoise else 1.0
+        if gain != 1:
+            samples = [each * np.float32(gain) for each in samples]
         return dataclasses.replace(
             self,
-            unlit_frames=unlit,
+            gain=gain,
+            dim_frames=focus.dim_frames(samples) if is_deciding else {},
             noise_levels=[structure.noise_level(each) if is_wanted else 0.0 for each in samples],
             colour_noise_levels=[
                 [] if rgb is None else list(map(structure.noise_level, _differences(rgb)))
@@ -84,26 +86,40 @@ class Auto(Method):
             planes = views = list(track(views, "Denoising"))
         if self.decision_map is not None:
             selection = _chosen(self.decision_map, len(planes), job)
-        elif job.task.same_sensor:
+        elif job.task.chooses:
             shares = job.coarse
             if shares is None:
-                shares = focus.weights(
-                    focus.sharpness(views, job), self.unlit_frames, job.n_threads
-                )
+                left_out = self._unlit(self.measure(planes, job)[np.newaxis], job)
+                shares = focus.weights(focus.sharpness(views, job), left_out, job.n_threads)
             selection = focus.enlarged(shares, job)
         else:
             return Fusion(blending.blend(planes, list(views), SETTINGS[job.task], self.sparse, job))
         return selection.applied(planes) if self.denoise else selection
 
+    def measure(self, planes: Sequence[Plane], job: Job) -> Plane:
+        return np.array(
+            [self.gain * focus.highlight(planes[at], job.core) for at in self.dim_frames]
+        )
+
+    def _unlit(self, highlights: Plane, job: Job) -> list[int]:
+        """Return the dim frames that have no highlight anywhere, as a sparse slice would."""
+        limits = self.dim_frames.items()
+        unlit = [at for n, (at, limit) in enumerate(limits) if highlights[:, n].max() <= limit]
+        for index in unlit * (job.region[0].start == job.region[1].start == 0):
+            _logger.warning(
+                "Leaving out frame %d of %d, as it is dark.", index + 1, len(self.noise_levels)
+            )
+        return unlit
+
     def reduce(self, planes: Sequence[Plane], job: Job) -> Plane:
-        if job.task.same_sensor:
+        if job.task.chooses:
             return focus.sharpness(self._views(planes, job), job)
         views = list(self._views(planes, job))
         return blending.reduced(views if self.denoise else planes, views)
 
     def fuse_reduced(self, reduced: Sequence[Plane], job: Job) -> Plane:
-        if job.task.same_sensor:
-            return focus.weights(reduced, self.unlit_frames, job.n_threads)
+        if job.task.chooses:
+            return focus.weights(reduced, self._unlit(job.measures, job), job.n_threads)
         return blending.blend_reduced(reduced, SETTINGS[job.task], job.n_threads)[np.newaxis]
 
     @property
@@ -127,6 +143,7 @@ class Auto(Method):
         """Return the plane as decisions should see it: without noise to follow."""
         if self.denoise:
             return structure.denoised(plane, noise, 2, job.n_threads)
+        plane = plane if self.gain == 1 else plane * np.float32(self.gain)
         if noise <= _QUIET:
             return plane
         share = min((noise - _QUIET) / (_NOISY - _QUIET), 1)

@@ -141,7 +141,10 @@ class Method:
         raise NotImplementedError
 
     def measure(self, planes: Sequence[Plane], job: Job) -> NDArray[Any]:
-        """Return this tile's part in a statistic of the whole image, from `job.core` alone."""
+        """Return this tile's part in a statistic of the whole image, from `job.core` alone.
+
+        It is called if `tiling` says `measures`, and `fuse` then finds all parts in `job.measures`.
+        """
         raise NotImplementedError
 
     def reduce(self, planes: Sequence[Plane], job: Job) -> Plane:

@@ -41,6 +41,7 @@ SETTINGS = {
         brightest_share=0.77,
         stride=5,
     ),
+    "exposure": Settings([Level(each, 0.25) for each in (4, 2, 1.3, 1, 1, 1, 1)], 0, stride=5),
     "medical": Settings(
         [Level(7.5, 0.75), Level(2.6, 0.5), Level(1.3, 0.06), Level(1.3, 0.06), Level(2.6, 0.25)],
         brightest_share=1,

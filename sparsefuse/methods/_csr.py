@@ -43,7 +43,7 @@ class ConvolutionalSparseRepresentation(Method):
 
     def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
         filters = load_filters() if self.filters is None else self.filters
-        radius = self.radius or (9 if job.task.same_sensor else 3)
+        radius = self.radius or (9 if job.task.chooses else 3)
         bases = [base_layer(plane, job.n_threads) for plane in planes]
         for source, (plane, own_base) in enumerate(zip(planes, bases, strict=True)):
             maps = convolutional_encode(
@@ -56,7 +56,7 @@ class ConvolutionalSparseRepresentation(Method):
             wins = activity >= best
             for kept, rival in (fused, maps), (base, own_base), (best, activity):
                 np.copyto(kept, rival, where=wins)
-        if not job.task.same_sensor:
+        if not job.task.chooses:
             base = rules.mean(bases)
         return Fusion(base + convolutional_decode(fused, filters))
 

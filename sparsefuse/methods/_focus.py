@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from sparsefuse._lazy import Lazy
-from sparsefuse._regions import shape_of, shrunk
+from sparsefuse._regions import Region, shape_of, shrunk
 from sparsefuse._threads import map_blocks
 from sparsefuse.methods._base import CoarseLevel, Job, Plane, Selection, Tiling
 from sparsefuse.transforms._filters import absolute_laplacian, box_mean, guided_filter, smooth
@@ -25,6 +25,7 @@ _SOFTNESS = 0.8
 _FAINT = 2e-4
 _OVERRULING_LEADS = 4, 12
 _CLEAR_RATIOS = 1.6, 3
+_LEAST_CONTRAST = 0.25
 _CALM = 24
 _NEGLIGIBLE = 1e-9
 _EXPOSURE_GAPS = 1 / 255, 2.5 / 255
@@ -54,13 +55,29 @@ def sharpness(planes: Sequence[Plane], job: Job) -> Plane:
     return out
 
 
-def unlit_frames(samples: Sequence[Plane]) -> list[int]:
-    """Find frames, as from a missed flash, whose noise would pass for detail in smooth areas.
+def gain_for(samples: Sequence[Plane]) -> float:
+    """Return what brings a stack's contrast up to that of the photographs that set our constants.
 
-    Even their highlights are darker than the others' background, unlike a dim fluorescent slice's.
+    It may be dark, or have a stuck pixel or an HDR highlight at the top of its range.
     """
-    middles, highlights = np.transpose([np.quantile(x.ravel()[::7], [0.5, 0.99]) for x in samples])
-    return np.flatnonzero(highlights < np.quantile(middles, 0.5, method="higher") / 3).tolist()
+    some = np.concatenate([each.ravel()[:: len(samples) * 29] for each in samples])
+    low, high = np.quantile(some, [0.005, 0.995], method="nearest").tolist()
+    return max(_LEAST_CONTRAST / (high - low), 1) if high > low else 1
+
+
+def dim_frames(samples: Sequence[Plane]) -> dict[int, float]:
+    """Find frames whose noise might pass for detail in smooth areas, as after a missed flash.
+
+    Nearly all of such a frame is darker than the others' background. With each comes the most that
+    its `highlight` can be, unless it holds something of its own.
+    """
+    middles, tops = np.transpose([np.quantile(x.ravel()[::7], [0.5, 0.99]) for x in samples])
+    dark = np.quantile(middles, 0.5, method="higher") / 3
+    return {int(at): min(dark, 2 * tops[at]) for at in np.flatnonzero(tops < dark)}
+
+
+def highlight(plane: Plane, core: Region) -> float:
+    return float(smooth(plane)[core].max())
 
 
 def weights(measured: Sequence[Plane] | Plane, left_out: Sequence[int], n_threads: int) -> Plane:

@@ -92,7 +92,7 @@ class Itfsae(Method):
                 shared_support=self.shared_support,
                 max_abs=True,
                 keep_residual=self.keep_residual,
-                brightest_mean=not job.task.same_sensor,
+                brightest_mean=not job.task.chooses,
             )
         coder = Coder(self.dictionary, np.float32, limits, math.prod(job.shape), job.n_threads)
         encode = coder.encode if self.shared_support else coder.encode_separately
@@ -101,7 +101,7 @@ class Itfsae(Method):
             codes = encode(details)
             winners = rules.max_l1(codes)
             # Across modalities the winner's mean would blotch skies and hollow out hot targets.
-            fused_means = rules.take(means, winners) if job.task.same_sensor else means.max(axis=0)
+            fused_means = rules.take(means, winners) if job.task.chooses else means.max(axis=0)
             if self.keep_residual:
                 for patches, coefs in zip(details, codes.coefs, strict=True):
                     add_atoms(patches, codes, -coefs, self.dictionary)

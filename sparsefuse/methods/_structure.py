@@ -51,7 +51,9 @@ def noise_level(pieces: Plane) -> float:
     errors = np.linalg.norm(details[0], axis=1) / _SIZE
     # Noise is clipped near black and white, and absent from a flat background.
     usable = (errors > 0) & (np.abs(means[0] - 0.5) < 0.5 - 2 * errors)
-    return float(np.quantile(errors[usable], 0.1)) / _NOISE_RESIDUAL if usable.sum() >= 16 else 0.0
+    if usable.sum() < max(16, len(usable) / 8):  # So few may all be edges.
+        return 0.0
+    return float(np.quantile(errors[usable], 0.1)) / _NOISE_RESIDUAL
 
 
 def denoised(plane: Plane, noise: float, stride: int, n_threads: int) -> Plane:

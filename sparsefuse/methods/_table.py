@@ -75,7 +75,10 @@ def describe_methods() -> dict[str, MethodInfo]:
 
 def describe(method: MethodLike) -> MethodInfo:
     kind = _resolved(method)
-    options = {name: OptionInfo(x.default, x.meaning) for name, x in _options(kind).items()}
+    options = {
+        name: OptionInfo(None if x.default is inspect.Parameter.empty else x.default, x.meaning)
+        for name, x in _options(kind).items()
+    }
     summary = (kind.__doc__ or "").strip().split("\n")[0]
     return MethodInfo(summary, getattr(kind, "paper", Method.paper), options)
 
@@ -120,6 +123,8 @@ class _Option(NamedTuple):
 
 def _options(kind: Any) -> dict[str, _Option]:
     """A class's are its `option` fields, or else its constructor's; a function's follow planes."""
+    if _is_class(kind) and any(isinstance(x, dataclasses.Field) for x in vars(kind).values()):
+        raise TypeError(f"{kind.__name__} uses `option`, so it needs @dataclass(frozen=True)")
     if isinstance(kind, Method) or getattr(kind, "__init__", None) is Method.__init__:
         return {}
     if _is_class(kind) and (fields := [x for x in dataclasses.fields(kind) if x.metadata]):

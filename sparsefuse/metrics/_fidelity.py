@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsefuse._threads import spans
 from sparsefuse.metrics._base import FUSED, Doubles, Moments, Request, sum_over_bands
 from sparsefuse.transforms._filters import correlate, gaussian_taps
 
@@ -20,7 +21,7 @@ def fidelity(request: Request) -> dict[str, float]:
     for size in _WINDOWS:
         taps = gaussian_taps(size, size / 5)
         if scales:
-            images = np.array([correlate(image.astype(np.float64), taps, 2) for image in images])
+            images = _decimated(images, taps)
         sums = functools.partial(_information, taps=taps, wants_vifp="vifp_sum" in request.names)
         scales.append(sum_over_bands(sums, images, size, request.n_threads))
     kept, offered = np.moveaxis(np.array(scales), 2, 0)
@@ -28,6 +29,16 @@ def fidelity(request: Request) -> dict[str, float]:
         "viff": np.sum(_SCALE_WEIGHTS * kept[:, 0] / offered[:, 0]),
         "vifp_sum": np.sum(kept[:, 1:].sum(axis=0) / offered[:, 1:].sum(axis=0)),
     }
+
+
+def _decimated(images: NDArray[Any], taps: Doubles) -> Doubles:
+    """Filter, and keep every other row and column; in bands, as doubles are large."""
+    out = np.empty((len(images), *((side - len(taps)) // 2 + 1 for side in images.shape[1:])))
+    for image, small in zip(images, out, strict=True):
+        for rows in spans(len(small), 256):
+            band = image[2 * rows.start : 2 * rows.stop + len(taps) - 2]
+            small[rows] = correlate(band.astype(np.float64), taps, 2)
+    return out
 
 
 def _information(band: Doubles, taps: Doubles, wants_vifp: bool) -> list[tuple[float, float]]:

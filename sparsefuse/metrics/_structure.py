@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsefuse._threads import spans
 from sparsefuse.metrics._base import (
     FUSED,
     Doubles,
@@ -119,6 +120,10 @@ def _mef_ssim(moments: Moments) -> float:
 
 def _halved(images: NDArray[Any]) -> NDArray[np.float32]:
     """Average 2 x 2 blocks. Float32 holds the results exactly."""
-    even = np.pad(images, [(0, 0), (0, images.shape[1] % 2), (0, images.shape[2] % 2)], "edge")
-    rows = np.add(even[:, ::2], even[:, 1::2], dtype=np.float32)
-    return (rows[..., ::2] + rows[..., 1::2]) / 4
+    out = np.empty((len(images), *(-(-side // 2) for side in images.shape[1:])), np.float32)
+    for band in spans(out.shape[1], 256):
+        part = images[:, 2 * band.start : 2 * band.stop]
+        even = np.pad(part, [(0, 0), (0, part.shape[1] % 2), (0, part.shape[2] % 2)], "edge")
+        rows = np.add(even[:, ::2], even[:, 1::2], dtype=np.float32)
+        out[:, band] = (rows[..., ::2] + rows[..., 1::2]) / 4
+    return out

@@ -15,10 +15,15 @@ from sparsefuse._threads import map_blocks
 from sparsefuse.image import Image, Window
 from sparsefuse.image._luma import luma
 from sparsefuse.registration._chains import Links
-from sparsefuse.registration._edges import glimpse_spans, match_edges, may_be_misaligned
+from sparsefuse.registration._edges import (
+    glimpse_spans,
+    match_edges,
+    matches_in_place,
+    may_be_misaligned,
+)
 from sparsefuse.registration._false_colour import scale_positions
 from sparsefuse.registration._intensities import is_blurred, match_intensities
-from sparsefuse.registration._similarity import Matrix, Plane, scaling
+from sparsefuse.registration._similarity import Match, Matrix, Plane, scaling
 from sparsefuse.registration._transform import Transform
 from sparsefuse.transforms._filters import box_mean
 from sparsefuse.transforms._pyramid import even_sided, reduce
@@ -132,8 +137,19 @@ class Aligner:
             values = self._measured(fixed), self._measured(moving)
             # Between sharp images, intensities would let one patient's skull pass for another's.
             found = match_intensities(*values, n_threads) if any(map(is_blurred, values)) else found
+        if self.same_sensor and self._agree_in_place(fixed, moving, found):
+            return np.eye(3)
         degrees = abs(np.degrees(np.arctan2(found.matrix[1, 0], found.matrix[0, 0])))
         return found.matrix if found.confidence >= 1 and degrees <= _MAX_DEGREES else None
+
+    def _agree_in_place(self, fixed: int, moving: int, found: Match) -> bool:
+        """Frames of a periodic subject also match a stripe away, or anywhere along the stripes."""
+        shape = self.shapes[fixed]
+        is_small = found.confidence >= 1 and displacement(found.matrix, shape) < _VISIBLE
+        if is_small or shape != self.shapes[moving]:
+            return False
+        is_as_good = matches_in_place(self.plane(fixed), self.plane(moving), found.matrix)
+        return is_as_good and self._mismatch(fixed, moving, np.eye(3)) < _GHOSTLY
 
     def _measured(self, index: int) -> Plane:
         """Return what a source in false colour measured, or else its luma."""

@@ -31,6 +31,7 @@ from sparsefuse.transforms._warp import warp
 _THUMBNAIL = 96
 _TILE, _REACH = 32, 8
 _GLIMPSE_TILES = 6
+_AS_GOOD = 0.9
 _BORDER = 0.02  # Of the side. A frame's dark edge stays put while the scene moves.
 _RIM = 4  # What `_directions` loses on each side.
 
@@ -91,7 +92,19 @@ def may_be_misaligned(fixed: Plane, moving: Plane) -> bool:
     strongest = tiles.surfaces.reshape(len(tiles.surfaces), -1)
     offsets = np.hypot(*(np.array(np.divmod(strongest.argmax(axis=1), 2 * _REACH + 1)) - _REACH))
     weights = strongest.max(axis=1).clip(0) ** 2
-    return bool(weights[offsets > 2.5].sum() > 0.45 * weights.sum())
+    # A periodic subject matches a period away as well as in place.
+    in_place = tiles.surfaces[:, _REACH - 2 : _REACH + 3, _REACH - 2 : _REACH + 3].max(axis=(1, 2))
+    is_out = (offsets > 2.5) & (in_place < _AS_GOOD * strongest.max(axis=1))
+    return bool(weights[is_out].sum() > 0.45 * weights.sum())
+
+
+def matches_in_place(fixed: Plane, moving: Plane, rival: Matrix) -> bool:
+    """Do a same-sensor pair's edges agree about as well where they lie as under `rival`?"""
+    here, there = (
+        _Tiles(fixed, moving, each, True, _GLIMPSE_TILES).surfaces[:, _REACH, _REACH].mean()
+        for each in (np.eye(3), rival)
+    )
+    return bool(here > _AS_GOOD * max(there, 0))
 
 
 def _directions(image: Plane, same_sensor: bool) -> NDArray[np.complex64]:

@@ -15,6 +15,7 @@ from sparsefuse.sparse._pursuit import pursue
 
 # About two milliseconds: long enough to hide Python, short enough to balance threads.
 _WORK_PER_BLOCK = 2**26
+_FIRST_ROOM = 256  # Atoms a code
 
 
 class Coder:
@@ -30,6 +31,8 @@ class Coder:
     ) -> None:
         self.limit, self.max_error = limits
         self.atoms = prepare_atoms(dictionary, dtype, n_signals * (self.limit - 1), n_threads)
+        may_stop_early = self.max_error > 0 or self.limit == min(dictionary.shape)
+        self._room = _FIRST_ROOM if may_stop_early else self.limit
         self._local = threading.local()
 
     def block_size(self, n_sources: int) -> int:
@@ -44,12 +47,21 @@ class Coder:
         if padding := self.atoms.rows.shape[1] - n_features:
             signals = np.concatenate([signals, np.zeros((n_sources, n_signals, padding), dtype)], 2)
         signals = _checks.kernel_array(signals, dtype)
-        workspaces = vars(self._local)
-        if (work := workspaces.get(str(n_sources))) is None:
-            work = workspaces[str(n_sources)] = new_workspace(self.atoms, n_sources, self.limit)
+        # The Cholesky factor grows as the square of a code's length, so room comes as it is needed.
+        while (limit := self._room) < self.limit:
+            if np.diff((codes := self._pursue(signals, limit)).indptr).max(initial=0) < limit:
+                return codes
+            self._room = max(self._room, 2 * limit)
+        return self._pursue(signals, self.limit)
+
+    def _pursue(self, signals: NDArray[Any], limit: int) -> Codes:
+        n_sources, n_signals, _ = signals.shape
+        workspaces, key = vars(self._local), str(n_sources)
+        if (work := workspaces.get(key)) is None or len(work.support) != limit:
+            work = workspaces[key] = new_workspace(self.atoms, n_sources, limit)
         indptr = np.zeros(n_signals + 1, np.int32)
-        indices = np.empty(n_signals * self.limit, np.int32)
-        coefs = np.empty((n_sources, len(indices)), dtype)
+        indices = np.empty(n_signals * limit, np.int32)
+        coefs = np.empty((n_sources, len(indices)), signals.dtype)
         if not pursue(signals, self.atoms, self.max_error, work, indptr, indices, coefs):
             raise _checks.not_finite("signals")
         return Codes(indptr, indices[: indptr[-1]], np.ascontiguousarray(coefs[:, : indptr[-1]]))

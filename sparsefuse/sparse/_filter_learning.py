@@ -57,9 +57,7 @@ def learn_filters(
         np.zeros(shape),
     )
     for step in track(range(_checks.positive_int(n_steps, "n_steps")), "Training"):
-        plane = planes[rng.integers(len(planes))]
-        top, left = (rng.integers(max(side - _CROP, 0) + 1) for side in plane.shape)
-        crop = plane[top : top + _CROP, left : left + _CROP]
+        crop = random_crop(planes[rng.integers(len(planes))], rng)
         with hide_progress():
             maps = convolutional_encode(
                 crop, filters, penalty, max_iterations=_CODING_ITERATIONS, n_threads=n_threads
@@ -72,3 +70,8 @@ def learn_filters(
         velocity = _MOMENTUM * velocity + (1 - _MOMENTUM) * normalised(descent)
         filters = normalised(filters + _RATE * (1 - step / n_steps) * velocity)
     return filters
+
+
+def random_crop(plane: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+    top, left = (rng.integers(max(side - _CROP, 0) + 1) for side in plane.shape)
+    return plane[top : top + _CROP, left : left + _CROP]

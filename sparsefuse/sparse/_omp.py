@@ -99,11 +99,13 @@ def _checked(value: Any, name: str, axes: tuple[str, ...], device: str) -> Any:
         raise OptionError(f'{name} is on the GPU; pass device="cuda"')
     from sparsefuse.sparse.cuda._platform import xp
 
-    return _checks.real_array(value, name, axes, xp.asanyarray)
+    # DLPack makes our stream wait for the one that is still writing the array.
+    convert = xp.from_dlpack if hasattr(value, "__dlpack__") else xp.asanyarray
+    return _checks.real_array(value, name, axes, convert)
 
 
 def _is_on_gpu(value: Any) -> bool:
-    return hasattr(value, "__cuda_array_interface__")
+    return hasattr(_checks.untracked(value), "__cuda_array_interface__")
 
 
 def _encode(

@@ -1,6 +1,5 @@
 """Fusing many scenes, here or on a cluster, in a way that can be interrupted and run again."""
 
-import contextlib
 import hashlib
 import logging
 import statistics
@@ -13,8 +12,9 @@ from sparsefuse._extras import require
 from sparsefuse._progress import hide_progress, track
 from sparsefuse._tasks import Task
 from sparsefuse._threads import map_blocks, thread_count
+from sparsefuse.fusion._detect import UnsureError
 from sparsefuse.fusion._options import Options
-from sparsefuse.fusion._scene import inspect, prepare
+from sparsefuse.fusion._prepare import inspect, prepare
 from sparsefuse.io._datasets import SceneFiles, find_pairs, find_stacks
 from sparsefuse.io._files import DiskFullError, remove_drafts, writing
 from sparsefuse.io._format import Limits, format_to_write
@@ -23,6 +23,7 @@ from sparsefuse.io._receipts import provenance
 from sparsefuse.io._scratch import Scratch
 from sparsefuse.workflows._fuse import announce_task, read_sources, write_fused
 from sparsefuse.workflows._outputs import Outputs
+from sparsefuse.workflows._pairing import require_true_pairs
 
 _logger = logging.getLogger("sparsefuse")
 _N_SCENES_FOR_TASK = 9
@@ -71,6 +72,7 @@ def fuse_batch(
     suffix: str,
     scheduler: str | None,
     overwrite: bool,
+    trust_names: bool = False,
 ) -> Counter[str]:
     """Count the scenes fused, up to date and failed."""
     format_to_write(Path(f"NAME{suffix}"))
@@ -82,6 +84,8 @@ def fuse_batch(
         raise OSError(f"will not write into {output}: it holds inputs")
     if len(folders) > 1:  # A wrong name would fail every scene.
         options.reference_among(scenes[0].sources), options.range_among(scenes[0].sources)
+    if len(folders) > 1 and not trust_names:
+        require_true_pairs(scenes, options)
     n_threads = thread_count(options.n_threads)
     n_workers = min(n_threads, len(scenes))
     options = _anchored(options).replace(
@@ -128,11 +132,15 @@ def _on_cluster(address: str, batch: _Batch, scenes: Sequence[SceneFiles]) -> It
 
 def common_task(scenes: Sequence[SceneFiles]) -> str:
     """A dataset has one task: the commonest among a few of its scenes."""
-    tasks = []
+    tasks, unsure = [], None
     for files in track(scenes[:: -(-len(scenes) // _N_SCENES_FOR_TASK)], "Looking"):
-        with contextlib.suppress(ValueError, OSError):  # The run itself reports these.
-            images = [read_all(path, Limits(None, Scratch()))[0] for path in files.sources[:3]]
+        try:
+            images = [read_all(path, Limits(None, Scratch()))[0] for path in files.sources[:5]]
             tasks.append(inspect(images, Options("average")).task)
+        except (ValueError, OSError) as error:  # The run itself reports a bad file.
+            unsure = error if isinstance(error, UnsureError) else unsure
+    if unsure and not tasks:
+        raise unsure
     announce_task(task := statistics.mode(tasks or [Task.FOCUS]).value)
     return task
 
@@ -159,6 +167,8 @@ def _described(options: Options) -> str:
         f"{[(name, getattr(options, name)) for name in names]}, "
         f"Reading(task={options.task!r}, reference={options.reference!r}, ranges={ranges}, "
         f"max_pixels={options.max_pixels}, n_threads=None), {_states(options.files)}]"
+        + " with location"
+        * options.keep_location
     )
 
 

@@ -12,8 +12,9 @@ from sparsefuse._tasks import Task
 from sparsefuse._threads import map_blocks, thread_count
 from sparsefuse.fusion._arrays import find_transform
 from sparsefuse.fusion._options import Options
+from sparsefuse.fusion._prepare import prepare
 from sparsefuse.fusion._render import indices, picture
-from sparsefuse.fusion._scene import Scene, prepare
+from sparsefuse.fusion._scene import Scene
 from sparsefuse.fusion._tiling import fuse_scene
 from sparsefuse.image import Image
 from sparsefuse.io._datasets import files_by_name

@@ -9,17 +9,21 @@ import numpy as np
 
 from sparsefuse._errors import OptionError
 from sparsefuse._progress import track
+from sparsefuse._tasks import Task
 from sparsefuse._threads import thread_count
+from sparsefuse.fusion._levels import levels_of
+from sparsefuse.fusion._runner import Runner
+from sparsefuse.fusion._survey import survey
 from sparsefuse.image._luma import luma
-from sparsefuse.image._range import source_windows
 from sparsefuse.io._dictionaries import save_arrays
 from sparsefuse.io._folders import image_files
 from sparsefuse.io._format import Limits
 from sparsefuse.io._images import read_one
 from sparsefuse.io._plots import atom_picture, plot_losses
+from sparsefuse.io._scratch import Scratch
 from sparsefuse.methods._base import Plane
 from sparsefuse.methods._csr import base_layer
-from sparsefuse.sparse._filter_learning import learn_filters
+from sparsefuse.sparse._filter_learning import learn_filters, random_crop
 from sparsefuse.sparse._learn import train
 from sparsefuse.transforms._patches import sample_patches
 from sparsefuse.workflows._outputs import Outputs
@@ -43,8 +47,9 @@ class TrainingFiles:
 
     def planes(self) -> Iterator[Plane]:
         for path in track(self.images, "Reading"):
-            pixels = read_one(path, Limits()).read().pixels
-            yield luma(pixels, source_windows([pixels], [None], same_sensor=False)[0])
+            image = read_one(path, Limits())
+            (levels,) = levels_of(survey([image], Runner(1)), Task.MEDICAL, [None])
+            yield luma(image.read().pixels, levels.window)
 
     def write(self, arrays: dict[str, Any], *losses: Any) -> None:
         with self._outputs.open(self.output) as file:
@@ -77,8 +82,14 @@ def train_dictionary(
 
 def train_filters(files: TrainingFiles, *, seed: int, **settings: Any) -> None:
     """Learn from the images' detail layers, which are what `csr` codes."""
-    details = [plane - base_layer(plane, 1) for plane in files.planes()]
-    files.write({"filters": learn_filters(details, random_state=seed, **settings)})
+    rng, crops = np.random.default_rng(seed), []
+    counts = np.bincount(
+        rng.integers(len(files.images), size=settings["n_steps"]), minlength=len(files.images)
+    )
+    for plane, count in zip(files.planes(), counts, strict=True):  # Only the crops are held.
+        detail = plane - base_layer(plane, 1) if count else plane
+        crops += [random_crop(detail, rng).copy() for _ in range(count)]
+    files.write({"filters": learn_filters(crops, random_state=rng, **settings)})
 
 
 def train_densefuse(
@@ -88,7 +99,8 @@ def train_densefuse(
 
     n_threads = thread_count(settings.pop("n_threads"))
     state = files.output.with_name(f"{files.output.stem}-resume.npz")
-    trainer = Trainer(list(files.planes()), Hyperparameters(**settings), state, device)
+    planes = list(map(Scratch(files.output.parent).keep, files.planes()))
+    trainer = Trainer(planes, Hyperparameters(**settings), state, device)
 
     def write() -> None:
         training, validation = np.transpose(trainer.history)

@@ -25,10 +25,6 @@ def chunked(images, side=100):
     return [da.from_array(image, chunks=(side, side, 2)[: image.ndim]) for image in images]
 
 
-def refuse(*arguments, **keywords):
-    raise AssertionError("something was computed")
-
-
 @pytest.mark.parametrize("task", ["focus", "infrared"])
 @pytest.mark.parametrize("method", [*TILEABLE, "nsst"])
 def test_the_result_is_lazy_and_matches_numpys(method, task):
@@ -41,11 +37,6 @@ def test_the_result_is_lazy_and_matches_numpys(method, task):
     expected = sf.fuse(sources, method, **options)
     assert (lazy.shape, lazy.dtype, lazy.chunksize[1]) == (expected.shape, expected.dtype, 100)
     assert largest_difference(lazy.compute(), expected) <= 1
-
-
-def test_the_call_computes_nothing_that_it_is_told():
-    with dask.config.set(scheduler=refuse):
-        sf.fuse(chunked(scene("focus", (210, 260))), "laplacian", task="focus", align=False)
 
 
 def test_a_large_raw_pair_from_zarr_and_back(tmp_path):
@@ -81,6 +72,8 @@ def test_a_corner_reads_only_the_chunks_near_it():
 
     image = da.map_blocks(chunk, chunks=((500,) * 8,) * 2, meta=np.zeros((0, 0), np.uint8))
     fused = sf.fuse([image, image], "laplacian", task="infrared", tile_size=500)
+    assert read == {(0, 0), (0, 7), (7, 0), (7, 7)}  # In search of a border
+    read.clear()
     assert (fused[:9, :9].compute() == 9).all()
     assert max(map(max, read)) <= 2
 

@@ -111,7 +111,7 @@ def test_sources_are_left_unchanged():
         ({"images": [np.ones((9, 9, 5))] * 2}, r"shape \(H, W\) or \(H, W, 3\)"),
         ({"images": ["a.png", "b.png"]}, "array of numbers"),
         ({"method": "best"}, "method must be one of .*itfsae"),
-        ({"task": "radar"}, "task must be one of focus, infrared, medical"),
+        ({"task": "radar"}, "task must be one of focus, exposure, infrared, medical"),
         ({"method": "itfsae", "strid": 2}, "no option 'strid'; its options are .*stride"),
         ({"method": "itfsae", "stride": 9}, "stride must be at most"),
         ({"data_range": (5, 5)}, "data_range"),

@@ -129,7 +129,16 @@ def test_the_references_metadata_carries_over(cli, suffix, dtype):
         (image,) = sf.open_images("photo.png")
         write_image("photo.png", image.replace(pixels=image.pixels * np.uint16(257)))
     by_pillow(COLOUR)("plain.png")
-    cli("fuse", "plain.png", "photo.png", "-o", f"out.{suffix}", "--reference", "photo.png")
+    cli(
+        "fuse",
+        "plain.png",
+        "photo.png",
+        "-o",
+        f"out.{suffix}",
+        "--reference",
+        "photo.png",
+        "--keep-location",
+    )
     with Image.open(f"out.{suffix}") as result:
         assert psnr(np.asarray(result), COLOUR) > 38
         assert result.info["icc_profile"] == profile

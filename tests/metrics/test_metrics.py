@@ -142,7 +142,7 @@ def test_colour_is_scored_on_luma():
 
 def test_raw_thermal_counts_are_windowed_as_fuse_does():
     infrared, visible = thermal_pair()
-    infrared[0, :2] = 0, 255
+    infrared[9:12, :4], infrared[9:12, 4:8] = 0, 255
     fused = blend(infrared, visible)
     raw = infrared.astype(np.uint16) + 7000
     assert sf.score([raw, visible], fused) == sf.score([infrared, visible], fused)

@@ -57,7 +57,9 @@ class Nifti(Format):
         voxels = image.to_array()
         if image.has_colour:
             voxels = recfunctions.unstructured_to_structured(voxels, _RGB)
-        volume = nibabel.Nifti1Image((voxels if len(voxels) > 1 else voxels[0]).T, image.affine)
+        volume = nibabel.Nifti1Image(
+            (voxels if len(voxels) > 1 else voxels[0]).T, image.affine, dtype=voxels.dtype
+        )
         volume.set_sform(image.affine, image.metadata.space_code)
         volume.set_qform(image.affine, image.metadata.space_code)
         volume.header.set_xyzt_units("mm", "sec")

@@ -14,7 +14,8 @@ from PIL import ImageSequence, PngImagePlugin
 from sparsefuse.image import Image
 from sparsefuse.image._arrays import from_pillow
 from sparsefuse.image._image import sample_axes
-from sparsefuse.io._exif import described, parsed, pillow_options
+from sparsefuse.image._profiles import profile_for_gamma
+from sparsefuse.io._exif import described, pillow_options
 from sparsefuse.io._format import Format, Limits
 
 _BIT_DEPTH_AT, _COLOUR_TYPE_AT, _HEADER_BYTES = 24, 25, 33
@@ -33,12 +34,18 @@ class Png(Format):
         if b"eXIf" in chunks:  # Pillow finds one that follows the pixels only by decoding them.
             header.info["exif"] = bytes(chunks[b"eXIf"])
         exif = PIL.Image.Image.getexif(header)
-        if content[_BIT_DEPTH_AT] >= 8 and header.mode != "P" and header.n_frames == 1:
+        is_plain = content[_BIT_DEPTH_AT] >= 8 and header.mode != "P"
+        if is_plain and (header.n_frames == 1 or content[_BIT_DEPTH_AT] == 16):
             roles = _ROLES[content[_COLOUR_TYPE_AT]] + "A" * (b"tRNS" in chunks)
-            frames: Any = [Image(imagecodecs.png_decode(content), sample_axes(roles), roles)]
+            is_still = header.n_frames == 1
+            arrays = (
+                [imagecodecs.png_decode(content)] if is_still else imagecodecs.apng_decode(content)
+            )
+            frames: Any = (Image(each, sample_axes(roles), roles) for each in arrays)
         else:
             frames = map(from_pillow, ImageSequence.Iterator(header))
-        return (described(frame, exif, header.info) for frame in frames)
+        gamma = None if {b"iCCP", b"sRGB"} & chunks.keys() else header.info.get("gamma")
+        return (_with_gamma(described(frame, exif, header.info), gamma) for frame in frames)
 
     def write(self, file: IO[bytes], image: Image) -> None:
         # On photographs, run lengths alone pack as well as a search for repeats.
@@ -46,11 +53,23 @@ class Png(Format):
         pixels = np.ascontiguousarray(image.to_array())
         encoded = memoryview(imagecodecs.png_encode(pixels, **settings))
         # imagecodecs writes no metadata, so its chunks come from a stub of Pillow's.
-        PIL.Image.new("L", (1, 1)).save(
-            stub := io.BytesIO(), "PNG", **pillow_options(image.metadata)
-        )
+        extras, options = PngImagePlugin.PngInfo(), pillow_options(image.metadata)
+        if gamma := image.metadata.gamma:
+            del options["icc_profile"]
+            extras.add(b"gAMA", round(gamma * 100_000).to_bytes(4))
+        if "xmp" in options:
+            extras.add_itxt("XML:com.adobe.xmp", options["xmp"].decode())
+        PIL.Image.new("L", (1, 1)).save(stub := io.BytesIO(), "PNG", pnginfo=extras, **options)
         chunks = stub.getvalue()[_HEADER_BYTES : stub.getvalue().rindex(b"IDAT") - 4]
         file.writelines([encoded[:_HEADER_BYTES], chunks, encoded[_HEADER_BYTES:]])
+
+
+def _with_gamma(image: Image, gamma: float | None) -> Image:
+    """Viewers take a gamma near 1 / 2.2 for sRGB."""
+    if not gamma or abs(2.2 * gamma - 1) < 0.05:
+        return image
+    profile = profile_for_gamma(1 / gamma, image.has_colour)
+    return image.replace(metadata=image.metadata._replace(icc_profile=profile, gamma=gamma))
 
 
 def _chunks(content: bytes) -> Iterator[tuple[bytes, memoryview]]:

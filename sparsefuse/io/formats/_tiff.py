@@ -53,8 +53,8 @@ class Tiff(Format):
 def _pages(tiff: Any) -> list[tuple[Any, int]]:
     """Return the pages as large as the first, each with the frames to skip after its own."""
     everything = [page for page in tiff.pages if not (page.is_reduced or page.is_mask)]
-    if not everything:
-        raise ValueError("it is truncated, or holds no image")
+    if not everything or _is_cut_off(tiff):
+        raise ValueError("it is truncated" if everything else "it is truncated, or holds no image")
     pages = [page for page in everything if page.shape == everything[0].shape]
     if len(pages) < len(everything):
         _logger.warning("Leaving out %d TIFF pages of other sizes.", len(everything) - len(pages))
@@ -62,6 +62,23 @@ def _pages(tiff: Any) -> list[tuple[Any, int]]:
     series = tiff.series[0]
     n_following = series.size // pages[0].size if series.is_truncated else 1
     return [(page, skipped) for page in pages for skipped in range(n_following)]
+
+
+def _is_cut_off(tiff: Any) -> bool:
+    """tifffile only logs a page that is not there, and fills in missing pixels with zeros."""
+    handle, layout, described = tiff.filehandle, tiff.tiff, tiff.imagej_metadata or {}
+    handle.seek(tiff.pages.next_page_offset)
+    if any(link := handle.read(layout.offsetsize)) or len(link) < layout.offsetsize:
+        return True
+    first = tiff.pages.first
+    if (
+        len(tiff.pages) == 1
+        and first.dataoffsets[0] + described.get("images", 0) * first.nbytes * first.is_final
+        > handle.size
+    ):
+        return True
+    ends = (np.add(page.dataoffsets, page.databytecounts).max(initial=0) for page in tiff.pages)
+    return max(ends) > handle.size
 
 
 def _channel_groups(series: Any, n_pages: int) -> list[list[int]]:
@@ -78,14 +95,14 @@ def _channel_groups(series: Any, n_pages: int) -> list[list[int]]:
 
 
 def _tags(tiff: Any, page: Any, file: IO[bytes]) -> tuple[Exif, dict[str, Any]]:
-    exif, info = Exif(), {"icc_profile": page.iccprofile}
+    exif, info = Exif(), {"icc_profile": page.iccprofile, "xmp": page.tags.valueof("XMP")}
     if page.resolutionunit != tifffile.RESUNIT.NONE and "XResolution" in page.tags:
         info["dpi"] = page.get_resolution(tifffile.RESUNIT.INCH)
     geo_tags = (tag for tag in page.tags if tag.code in _GEO_TAGS)
     info["geo_tags"] = tuple((x.code, int(x.dtype), x.count, x.value, True) for x in geo_tags)
     file.seek(0)
-    if not tiff.is_bigtiff:
-        exif.load_from_fp(file)
+    exif.endian, exif.bigtiff = tiff.byteorder, tiff.is_bigtiff
+    exif.load_from_fp(file, page.offset)
     exif[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
     exif.pop(ExifTags.Base.ImageDescription, None)  # Programs keep their layout of pages in it.
     return exif, info

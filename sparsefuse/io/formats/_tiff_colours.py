@@ -43,6 +43,9 @@ class ColourModel(NamedTuple):
         extras = tuple(page.extrasamples)
         if kind == PHOTOMETRIC.MINISBLACK and page.samplesperpixel == 3 and not any(extras):
             kind, extras = PHOTOMETRIC.RGB, ()  # As scientific programs write it, unlabelled
+        if kind == PHOTOMETRIC.RGB and 0 in extras and page.is_geotiff:
+            # Further bands, such as near infrared; in a photograph they are an editor's selections.
+            kind, extras = PHOTOMETRIC.MINISBLACK, (0, 0, *extras)
         return cls(kind, page.bitspersample, extras, palette, no_data, page.samplesperpixel)
 
     @property

@@ -38,10 +38,8 @@ def n_pixels(page: Any) -> int:
     return max(page.size // 4, page.imagewidth * page.imagelength)
 
 
-def _from_file(path: Path, end: int, read: Callable[..., Any]) -> Callable[[Any], Any]:
+def _from_file(path: Path, read: Callable[..., Any]) -> Callable[[Any], Any]:
     """Open the file for each `read`, as a stack may have more files than may be open at once."""
-    if end > path.stat().st_size:
-        raise ValueError("it is truncated")
 
     def opened(index: Any) -> Any:
         with reading(path), open(path, "rb") as file:
@@ -57,7 +55,7 @@ def _in_place(path: Path, page: Any, skipped: int) -> Raster:
     def read(file: IO[bytes], region: Any) -> NDArray[Any]:
         return _scratch.read_part(file, offset, shape, dtype, region)
 
-    return LazyRaster(shape, page.dtype, _from_file(path, offset + page.nbytes, read))
+    return LazyRaster(shape, page.dtype, _from_file(path, read))
 
 
 def _by_segments(path: Path, page: Any) -> Raster:
@@ -84,7 +82,7 @@ def _by_segments(path: Path, page: Any) -> Raster:
             )
         return np.concatenate(planes, axis=2) if n_planes > 1 else planes[0]
 
-    piece = _from_file(path, int((offsets + sizes).max()), read)
+    piece = _from_file(path, read)
     shape = height, width, n_planes * n_samples
     return patchwork(Grid.regular(shape, segment), piece, shape, page.dtype)
 

@@ -1,32 +1,40 @@
 """Writing TIFF files, the largest a tile at a time."""
 
 import math
+import os
+import struct
 from typing import IO, Any
 
-import numpy as np
 import tifffile
-from PIL import ExifTags
+from PIL import ExifTags, TiffImagePlugin
 from tifffile import PHOTOMETRIC
 
 from sparsefuse._progress import track
 from sparsefuse._regions import Grid
 from sparsefuse.image import Image
 from sparsefuse.io import _scratch
-from sparsefuse.io._exif import parsed
+from sparsefuse.io._exif import exif_to_write
 
-_TAG = ExifTags.Base
 _TILE = 512, 512
 _MAX_CLASSIC_BYTES = 2**31  # Some readers take its offsets for signed.
 
 
 def write_tiff(file: IO[bytes], image: Image) -> None:
     metadata, shape = image.metadata, image.pixels.shape
-    photometric = PHOTOMETRIC.RGB if image.has_colour else PHOTOMETRIC.MINISBLACK
-    extras = [tifffile.EXTRASAMPLE.UNASSALPHA] * image.has_alpha
     is_large = math.prod(image.shape) > _scratch.LARGE_PIXELS
-    if metadata.exif and not (is_large or metadata.geo_tags or image.outer_axes):
-        _write_with_exif(file, image, photometric, extras)
-        return
+    is_big = math.prod(shape) * image.dtype.itemsize > _MAX_CLASSIC_BYTES
+    exif = dict(exif_to_write(metadata))
+    groups = {code: tags for code, tags in exif.items() if isinstance(tags, dict)}
+    extras: list[Any] = [*metadata.geo_tags]
+    extras += [
+        (x, "s", 0, y.encode(), True)
+        for x, y in exif.items()
+        if isinstance(y, str) and x != ExifTags.Base.ImageDescription
+    ]
+    # tifffile refuses the tags that point to EXIF's groups, so each is first written one lower.
+    extras += [(code - 1, "Q" if is_big else "I", 1, 0, True) for code in groups]
+    if metadata.location and (packet := metadata.location.attitude):
+        extras.append((ExifTags.Base.XMLPacket, "B", len(packet), packet, True))
     tiles = Grid.regular(image.shape, _TILE).regions()
     pieces = (each.pixels[tile] for each in image.slices() for tile in track(tiles, "Writing"))
     tifffile.imwrite(
@@ -34,39 +42,31 @@ def write_tiff(file: IO[bytes], image: Image) -> None:
         pieces if is_large else image.to_array(),
         shape=shape,
         dtype=image.dtype,
+        byteorder="<",
         tile=_TILE if is_large else None,
-        bigtiff=math.prod(shape) * image.dtype.itemsize > _MAX_CLASSIC_BYTES,
-        photometric=photometric,
-        extrasamples=extras or None,
-        planarconfig="separate" if image.axes == "CYX" else None,  # As GDAL keeps bands
+        bigtiff=is_big,
+        photometric=PHOTOMETRIC.RGB if image.has_colour else PHOTOMETRIC.MINISBLACK,
+        extrasamples=[tifffile.EXTRASAMPLE.UNASSALPHA] if image.has_alpha else None,
+        planarconfig="separate"
+        if image.axes == "CYX" and shape[0] > 1
+        else None,  # As GDAL's bands
         metadata={"axes": image.axes} if image.axes == "CYXS" else None,
+        description=str(exif.get(ExifTags.Base.ImageDescription, "")).encode() or None,
         iccprofile=metadata.icc_profile,
         resolution=metadata.dpi,
-        extratags=metadata.geo_tags,
+        extratags=extras,
     )
+    for code, tags in groups.items():
+        _append_group(file, code, tags, is_big)
 
 
-def _write_with_exif(file: IO[bytes], image: Image, photometric: int, extras: list[Any]) -> None:
-    """tifffile cannot write EXIF, nor Pillow 16-bit colour; but an EXIF block is itself a TIFF."""
-    pixels, metadata, tags = image.to_array(), image.metadata, parsed(image.metadata.exif)
-    (height, width), n_channels = image.shape, len(image.roles)
-    layout: dict[int, Any] = {
-        _TAG.ImageWidth: width,
-        _TAG.ImageLength: height,
-        _TAG.BitsPerSample: (8 * pixels.itemsize,) * n_channels,
-        _TAG.SampleFormat: ("uif".index(pixels.dtype.kind) + 1,) * n_channels,
-        _TAG.SamplesPerPixel: n_channels,
-        _TAG.ExtraSamples: tuple(map(int, extras)),
-        _TAG.Compression: 1,
-        _TAG.PhotometricInterpretation: int(photometric),
-        _TAG.RowsPerStrip: height,
-        _TAG.StripOffsets: (0,),  # Pillow counts from the end of the tags.
-        _TAG.StripByteCounts: pixels.nbytes,
-        _TAG.InterColorProfile: metadata.icc_profile,
-    }
-    if metadata.dpi:
-        layout[_TAG.XResolution], layout[_TAG.YResolution] = metadata.dpi
-        layout[_TAG.ResolutionUnit] = int(tifffile.RESUNIT.INCH)
-    tags.update({tag: value for tag, value in layout.items() if value})
-    file.write(tags.tobytes().removeprefix(b"Exif\0\0"))
-    file.write(np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(tags.endian)).data)  # type: ignore[arg-type]
+def _append_group(file: IO[bytes], code: int, tags: dict[int, Any], is_big: bool) -> None:
+    file.seek(0)
+    directory = TiffImagePlugin.ImageFileDirectory_v2(file.read(16 if is_big else 8), group=code)
+    directory.update(tags)
+    file.seek(0)
+    entry = tifffile.TiffFile(file).pages.first.tags[code - 1]
+    file.write(bytes(file.seek(0, os.SEEK_END) % 2))
+    file.write(directory.tobytes(offset := file.tell()))
+    file.seek(entry.offset)
+    file.write(struct.pack("<HHQQ" if is_big else "<HHII", code, entry.dtype, 1, offset))

@@ -1,0 +1,128 @@
+"""The one preparation: from sources and options to their task, ranges, reference and alignment."""
+
+import logging
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsefuse._errors import OptionError
+from sparsefuse._tasks import Task
+from sparsefuse._threads import thread_count
+from sparsefuse.fusion._borders import borders_of, may_have_border
+from sparsefuse.fusion._detect import detected_task, stated_task
+from sparsefuse.fusion._levels import EIGHT_BITS, Levels, levels_of, require_overlap
+from sparsefuse.fusion._options import Options
+from sparsefuse.fusion._runner import Runner
+from sparsefuse.fusion._scene import Scene, Source
+from sparsefuse.fusion._survey import survey
+from sparsefuse.image import Image
+from sparsefuse.image._profiles import conversions
+from sparsefuse.image._range import given_windows
+from sparsefuse.registration._align import Aligner
+from sparsefuse.registration._georeferencing import georeferenced
+from sparsefuse.registration._resample import volume_onto
+
+_logger = logging.getLogger("sparsefuse")
+
+
+def prepare(images: Sequence[Image], options: Options) -> Scene:
+    scene = inspect(images, options)
+    if scene.method.infrared_first:
+        _logger.info("Taking %s as the infrared source.", images[0].name)
+    scene = _placed(scene)
+    return scene.updated(conversion=conversions(scene.images, scene.colour_reference))
+
+
+def inspect(images: Sequence[Image], options: Options) -> Scene:
+    """The first half of `prepare`: all but where the sources lie."""
+    options.admit(images)
+    paths = [each.path for each in images]
+    reference, data_range = options.reference_among(paths), options.range_among(paths)
+    given, task = given_windows(data_range, len(images)), options.task or stated_task(images)
+    surveys: Sequence[Any] = [None] * len(images)
+    if task and data_range is None and all(map(_is_plain, images)):
+        task, levels = Task(task), [Levels(EIGHT_BITS, False, EIGHT_BITS)] * len(images)
+    else:
+        surveys = survey(images, Runner.of(images, options.n_threads, None))
+        task = (
+            Task(task)
+            if task
+            else detected_task(images, surveys, bool(options.align or options.rig))
+        )
+        levels = levels_of(surveys, task, given)
+        for image, seen, own in zip(images, surveys, levels, strict=True):
+            if data_range is not None:
+                require_overlap(seen, own, image.name)
+    if reference is None:
+        reference = _default_reference(images, task)
+    scene = Scene(
+        images, list(map(Source, levels)), options, options.configured_method, task, reference
+    )
+    if surveys[0] and (task.same_sensor or task.is_thermal) and not scene.outer_shape:
+        scene = scene.updated(border=borders_of(images, surveys, scene.windows, task))
+    return scene.showing(images, surveys)
+
+
+def _is_plain(image: Image) -> bool:
+    """Whether its range and gaps are known without a pass over it."""
+    if image.dtype != np.uint8 or image.may_have_gaps:
+        return False
+    return bool(image.outer_axes) or not may_have_border(image)
+
+
+def aligner(scene: Scene) -> Aligner:
+    slices = [each.at((0,) * len(each.outer_axes)) for each in scene.images]
+    n_threads = thread_count(scene.options.n_threads)
+    return Aligner(slices, scene.windows, scene.reference, scene.task.same_sensor, n_threads)
+
+
+def require_same_size(images: Sequence[Image], advice: str) -> None:
+    for image in images:
+        if image.shape != images[0].shape:
+            sizes = (f"{x.name} is {x.shape[1]}x{x.shape[0]}" for x in (images[0], image))
+            raise ValueError(f"sizes differ: {', but '.join(sizes)}; {advice}")
+
+
+def _default_reference(images: Sequence[Image], task: Task) -> int:
+    """The first of a stack. Otherwise the photograph or MRI, which by custom comes last."""
+    if any(each.affine is not None for each in images):
+        return len(images) - 1
+    ranks = [(math.prod(x.shape), x.has_colour and task.is_thermal) for x in images]
+    return 0 if task.same_sensor else max(range(len(ranks)), key=lambda at: (ranks[at], at))
+
+
+def _placed(scene: Scene) -> Scene:
+    images, options = scene.images, scene.options
+    if any(each.affine is not None for each in images):
+        scene = scene._replace(images=_volumes_on_one_grid(scene))
+    for axis in "TZC":
+        lengths = {x.outer_shape[x.axes.index(axis)] for x in scene.images if axis in x.axes}
+        if len(lengths - {1}) > 1:
+            kind = "channels" if axis == "C" else "time points or slices"
+            raise ValueError(f"the sources have different numbers of {kind}: {sorted(lengths)}")
+    transform = aligner(scene).transform() if options.align else options.rig
+    if (transform := transform or georeferenced(images, scene.reference)) is None:
+        require_same_size(scene.images, "use --align or --transform")
+        if options.align is None and scene.task.same_sensor and images[0].affine is None:
+            transform = aligner(scene).transform_if_needed()
+    if transform is None:
+        return scene
+    reference = transform.reference if options.reference is None else scene.reference
+    matrices = transform.needed([each.shape[::-1] for each in images], reference)
+    return scene._replace(reference=reference).updated(matrix=matrices)
+
+
+def _volumes_on_one_grid(scene: Scene) -> list[Image]:
+    images, options, grid = scene.images, scene.options, scene.images[scene.reference]
+    if strays := [each.name for each in images if each.affine is None]:
+        raise ValueError(f"{strays[0]} is neither NIfTI nor DICOM, so has no place in a volume")
+    if options.align or options.rig:
+        raise OptionError("volumes are matched by their geometry; alignment is for images")
+    first, last = (each.metadata.modality for each in (images[0], images[-1]))
+    if options.colormap and first not in ("PT", "NM", None) and last in ("PT", "NM"):
+        raise OptionError(f"the colour map goes on the first source; give {images[-1].name} first")
+    if len({each.metadata.frame_of_reference for each in images} - {None, ""}) > 1:
+        _logger.warning("The series have different frames of reference, so may need registering.")
+    return [volume_onto(each, grid) for each in images]

@@ -1,0 +1,69 @@
+"""Bringing sources with different ICC profiles into one colour space."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import imagecodecs
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsefuse.image._image import Image
+from sparsefuse.image._range import Window, full_window
+
+_D65 = 0.3127, 0.3290, 1.0
+_SRGB_PRIMARIES = 0.64, 0.33, 1.0, 0.30, 0.60, 1.0, 0.15, 0.06, 1.0
+_RELATIVE_COLORIMETRIC = 1
+
+Conversion = tuple[bytes, bytes]
+
+
+@functools.cache
+def profile_for_gamma(exponent: float, has_colour: bool) -> bytes:
+    """Return the profile of values that give light when raised to `exponent`."""
+    primaries = {"primaries": _SRGB_PRIMARIES} if has_colour else {}
+    space = "rgb" if has_colour else "gray"
+    return imagecodecs.cms_profile(space, whitepoint=_D65, gamma=exponent, **primaries)
+
+
+def own_profile(image: Image) -> bytes | None:
+    """Return its profile, unless that is for another kind of pixels or damaged."""
+    profile = image.metadata.icc_profile
+    is_fitting = profile and profile[16:20] == (b"RGB " if image.has_colour else b"GRAY")
+    return profile if is_fitting and profile and profile[36:40] == b"acsp" else None
+
+
+def conversions(images: Sequence[Image], target: Image) -> list[Conversion | None]:
+    """Return how each image of the target's kind gets into its space. Untagged ones are sRGB."""
+
+    def space(image: Image) -> bytes:
+        return own_profile(image) or _untagged(image.has_colour)
+
+    def is_other(image: Image) -> bool:
+        return image.has_colour == target.has_colour and own_profile(image) != own_profile(target)
+
+    return [(space(image), space(target)) if is_other(image) else None for image in images]
+
+
+def converted(pixels: NDArray[Any], window: Window, conversion: Conversion) -> NDArray[Any]:
+    """`window` is the pixels' black and white."""
+    space = "rgb" if pixels.ndim == 3 else "gray"
+    settings: dict[str, Any] = {
+        "colorspace": space,
+        "outcolorspace": space,
+        "intent": _RELATIVE_COLORIMETRIC,
+    }
+    values = ((pixels - window.low) / window.span).astype(np.float32)
+    values = imagecodecs.cms_transform(values, *conversion, **settings) * window.span + window.low
+    if pixels.dtype.kind != "f":
+        values = np.rint(values).clip(*full_window(pixels.dtype))
+    return values.astype(pixels.dtype)
+
+
+@functools.cache
+def _untagged(has_colour: bool) -> bytes:
+    if has_colour:
+        return imagecodecs.cms_profile("srgb")
+    light = np.linspace(0, 1, 1024)
+    curve = np.where(light > 0.04045, ((light + 0.055) / 1.055) ** 2.4, light / 12.92)
+    return imagecodecs.cms_profile("gray", whitepoint=_D65, transferfunction=curve.astype("f4"))
