@@ -11,7 +11,7 @@ class Task(enum.StrEnum):
     """What the sources are. A task is equal to its name."""
 
     FOCUS = "focus", "same_sensor chooses"
-    EXPOSURE = "exposure", "same_sensor"
+    EXPOSURE = "exposure", "same_sensor is_bracketed"
     INFRARED = "infrared", "is_thermal", ("infrared", "visible")
     MEDICAL = "medical", ""
 
@@ -26,6 +26,8 @@ class Task(enum.StrEnum):
         are aligned when they need it."""
         self.chooses = "chooses" in traits
         """One frame is best at each place, and gives its brightness and colour with its detail."""
+        self.is_bracketed = "is_bracketed" in traits
+        """A frame counts where it is well exposed, and its colour only where none is blown out."""
         self.is_thermal = "is_thermal" in traits
         """Raw data may have stuck pixels or hold only noise; a colour source is a photograph."""
         self.captions = captions

@@ -14,7 +14,14 @@ from sparsefuse._threads import thread_count
 from sparsefuse.fusion._arrays import as_images
 from sparsefuse.fusion._detect import UnsureError
 from sparsefuse.fusion._gaps import seen_by_any
-from sparsefuse.fusion._levels import SIXTEEN_BITS, UNIT, Levels, levels_of, output_window
+from sparsefuse.fusion._levels import (
+    EIGHT_BITS,
+    SIXTEEN_BITS,
+    UNIT,
+    Levels,
+    levels_of,
+    output_window,
+)
 from sparsefuse.fusion._options import Options
 from sparsefuse.fusion._prepare import prepare, require_same_size
 from sparsefuse.fusion._runner import Runner
@@ -136,7 +143,7 @@ class Scorer:
     def result_window(self, image: Image) -> Window:
         """Return the range that `fuse` would have given a result of this dtype."""
         if image.dtype == np.uint8:
-            return Window(0, 255)
+            return EIGHT_BITS
         if self._given and image.dtype.kind == "f":
             return self._given
         (seen,), scene = survey([image], Runner(1)), self.scene
@@ -171,7 +178,8 @@ def _as_shown(levels: Levels, image: Image, is_given: bool = False) -> Levels:
             f"{image.name} holds floats from {levels.window.low:.6g} to {levels.window.high:.6g}, "
             "not 0 to 1; say which value is white with data_range (--data-range)"
         )
-    return levels._replace(window=levels.picture or levels.window)
+    is_widened = levels.is_measured and 0 <= levels.window.low < levels.window.high <= 255
+    return levels._replace(window=levels.picture or (EIGHT_BITS if is_widened else levels.window))
 
 
 def _is_dark_16_bit(image: Image) -> bool:

@@ -70,7 +70,7 @@ def inside(border: Border, region: Region) -> NDArray[np.bool_]:
 
 def _outline(contrast: NDArray[Any]) -> Border | None:
     """Return the lines that bound all that differs from the border, if they make such a border."""
-    is_content = contrast > 2 * _STEP
+    is_content = contrast > max(2 * _STEP, np.median(contrast[::8, ::8]) / 5)  # Over JPEG's ringing
     rows = np.flatnonzero(is_content.any(axis=1))
     ends = (
         is_content[rows].argmax(axis=1),
@@ -94,13 +94,13 @@ def _outline(contrast: NDArray[Any]) -> Border | None:
             and np.median(beyond) <= _FLAT
         ):
             lines.append(line + np.array([0, 0, 2]))  # Interpolation dims the last pixels.
-    # A dark or blown-out background also meets an object's outline, but lies on inside it.
-    kept = (
-        inside(np.array(lines), np.s_[0 : len(contrast), 0 : contrast.shape[1]]) if lines else None
-    )
-    if kept is None or len(lines) > _MAX_LINES or np.mean(contrast[kept] <= _FLAT) > 0.1:
+    # Noise may break one side into several lines.
+    directions = {round(np.degrees(np.arctan2(a, b)) / 10) for a, b, _ in lines}
+    if not 0 < len(directions) <= _MAX_LINES:
         return None
-    return np.array(lines)
+    # A dark or blown-out background also meets an object's outline, but lies on inside it.
+    kept = inside(border := np.array(lines), whole(contrast.shape))
+    return border if np.mean(contrast[kept] <= _FLAT) <= 0.1 else None
 
 
 def _along(values: NDArray[Any], start: Any, end: Any, offset: Any, count: int) -> NDArray[Any]:

@@ -70,6 +70,13 @@ def colourised(layer: Layer, window: Window, colours: NDArray[np.float32]) -> La
     return layer._replace(pixels=colours[np.rint(plane * (len(colours) - 1)).astype(np.uint8)])
 
 
+def without_highlights(layer: Layer, window: Window) -> Layer:
+    """A pixel's hue is wrong once any channel clips."""
+    peak = unit_range(np.maximum.reduce(list(np.moveaxis(layer.pixels, 2, 0))), window)
+    trust = np.clip(10 * (0.98 - peak), 1e-6, 1) ** 2
+    return layer._replace(opacity=trust if layer.opacity is None else trust * layer.opacity)
+
+
 def _where_valid(
     weights: NDArray[np.float32], layers: Sequence[Layer], band: slice
 ) -> NDArray[np.float32]:

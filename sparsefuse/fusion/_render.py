@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 
 from sparsefuse._errors import OptionError
 from sparsefuse._regions import Grid, shape_of
-from sparsefuse.fusion._colour import colourised, derived_weights, in_range, restore
+from sparsefuse.fusion._colour import (
+    colourised,
+    derived_weights,
+    in_range,
+    restore,
+    without_highlights,
+)
 from sparsefuse.fusion._gaps import seen_by_any, with_gaps
 from sparsefuse.fusion._levels import output_window
 from sparsefuse.fusion._mixing import mix
@@ -116,6 +122,8 @@ def _draw_picture(
     opacity = seen_by_any(layer.cropped(job.core) for layer in layers)
     if not job.wants_weights:
         layers = [layer._replace(opacity=x) for layer, x in zip(layers, shares, strict=True)]
+    elif scene.task.is_bracketed:
+        layers = list(map(without_highlights, layers, windows))
     core = Fusion(plane[job.core], weights[:, *job.core] if job.wants_weights else None)  # type: ignore[index]
     layers = [layer.cropped(job.core) for layer in layers]
     fused = restore(core, layers, windows, dtype, window, job.n_threads)

@@ -21,7 +21,7 @@ from sparsefuse.methods._base import Job, Method
 from sparsefuse.registration._resample import region_read, warped
 from sparsefuse.registration._similarity import Matrix
 
-_LAST_RESORT = 1e-4  # A stack's border is kept where no frame has more.
+_LAST_RESORT = 2**-18  # A stack's border is kept where no frame has more.
 
 
 class Source(NamedTuple):
@@ -86,7 +86,7 @@ class Scene(NamedTuple):
         return [each.levels.window for each in self.sources]
 
     def job(self, n_threads: int = 1) -> Job:
-        follows_weights = self.task.chooses and all(x.has_colour for x in self.images)
+        follows_weights = self.task.same_sensor and all(x.has_colour for x in self.images)
         return Job(self.task, n_threads, follows_weights, self.options.device, self.shape)
 
     def updated(self, **changes: Sequence[Any]) -> "Scene":

@@ -1,7 +1,6 @@
 """Video files, through FFmpeg. Needs the `video` extra."""
 
 import contextlib
-import logging
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -20,12 +19,13 @@ from sparsefuse.io._format import Limits
 require("av", "video")
 
 import av  # noqa: E402
+from av.video.reformatter import VideoReformatter  # noqa: E402
 
-_logger = logging.getLogger("sparsefuse")
 _DEMUXERS = "mov,matroska,avi,mpegts,mpeg,asf,flv"  # Not playlists, which open other addresses
 _TICK = Fraction(1, 90_000)
 _H264_OPTIONS = {"crf": "17", "preset": "veryfast"}
 _BT709, _UNSPECIFIED, _LIMITED_RANGE, _HDR_TRANSFERS = 1, 2, 1, (16, 18)  # FFmpeg's codes
+_TO_SRGB = {"dst_color_trc": 13, "dst_color_primaries": _BT709}
 _LOCATION_KEYS = "location", "LOCATION", "com.apple.quicktime.location.ISO6709"
 
 
@@ -46,8 +46,6 @@ def video_facts(path: Path) -> tuple[Fraction, int, Fraction]:
     """
     with reading(path), open(path, "rb") as file, _opened(file) as container:
         stream, first, ticks = container.streams.video[0], None, []
-        if stream.codec_context.color_trc in _HDR_TRANSFERS:
-            _logger.warning("%s is HDR, which is not tone-mapped, and so may look flat.", path)
         for packet in container.demux(stream):
             first = first or next(iter(packet.decode()), None)
             if packet.size and not packet.is_discard:  # An edit list hides what was trimmed.
@@ -68,13 +66,14 @@ def video_frames(path: Path, limits: Limits) -> Iterator[tuple[float, Image]]:
         codec = stream.codec_context
         limits.check(codec.width * codec.height)
         codec.thread_type = "AUTO"
+        converter = VideoReformatter()  # It keeps its tone map, which takes a second to make.
         place = next(filter(None, map(container.metadata.get, _LOCATION_KEYS)), None)
         metadata = Metadata(location=place and Location({}, iso_6709=place))
         for index, frame in enumerate(container.decode(stream)):
             time = index / stream.guessed_rate if frame.time is None else frame.time
             if start is None:  # Some codecs give the matrix with their first frame alone.
                 start, (is_turned, down, across) = time, _orientation(frame)
-            pixels = _pixels(frame).swapaxes(0, int(is_turned))[::down, ::across]
+            pixels = _pixels(frame, converter).swapaxes(0, int(is_turned))[::down, ::across]
             axes, roles = ("YX", "L") if frame.format.name.startswith("gray") else ("YXS", "RGB")
             image = Image(pixels, axes, roles, metadata=metadata, path=path, name=str(path))
             yield float(time - start), image
@@ -90,14 +89,16 @@ def _orientation(frame: Any) -> tuple[bool, int, int]:
     return is_turned, -1 if down < 0 else 1, -1 if across < 0 else 1
 
 
-def _pixels(frame: Any) -> NDArray[Any]:
+def _pixels(frame: Any, converter: Any) -> NDArray[Any]:
     is_deep = frame.format.components[0].bits > 8
     if frame.format.name.startswith("gray"):
         # Raw counts are left as they are, whatever range the file claims.
         return frame.to_ndarray() if is_deep else frame.to_ndarray(format="gray")
     is_hd = frame.width >= 1280 or frame.height > 576
     assumed = "ITU709" if frame.colorspace == _UNSPECIFIED and is_hd else None  # As players do
-    return frame.to_ndarray(format="rgb48le" if is_deep else "rgb24", src_colorspace=assumed)
+    shown = _TO_SRGB if frame.color_trc in _HDR_TRANSFERS else {}
+    layout = "rgb48le" if is_deep else "rgb24"
+    return converter.reformat(frame, format=layout, src_colorspace=assumed, **shown).to_ndarray()
 
 
 def video_dtype(path: Path, dtype: np.dtype[Any], has_colour: bool) -> np.dtype[Any]:

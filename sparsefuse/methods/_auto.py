@@ -115,7 +115,7 @@ class Auto(Method):
         if job.task.chooses:
             return focus.sharpness(self._views(planes, job), job)
         views = list(self._views(planes, job))
-        return blending.reduced(views if self.denoise else planes, views)
+        return blending.reduced(views if self.denoise else planes, views, SETTINGS[job.task])
 
     def fuse_reduced(self, reduced: Sequence[Plane], job: Job) -> Plane:
         if job.task.chooses:

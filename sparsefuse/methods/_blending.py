@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,25 @@ class Settings(NamedTuple):
     brightest_share: float
     """Of the base; the rest is the mean."""
     stride: int
-    """Between coded patches."""
+    """Between coded patches; 0 for none."""
+    merit: Callable[[Sequence[Plane], int], Plane]
+    """Each source's saliency at full size, which every level may draw on."""
+
+
+def _gradients(planes: Sequence[Plane], n_threads: int) -> Plane:
+    energies = np.empty((len(planes), *planes[0].shape), np.float32)
+
+    def measure(rows: slice) -> None:
+        for plane, out in zip(planes, energies, strict=True):
+            _gradient_energy(plane, rows.start, rows.stop, out)
+
+    over_rows(measure, planes[0].shape, n_threads)
+    return energies
+
+
+def _well_exposed(planes: Sequence[Plane], n_threads: int) -> Plane:
+    """As in Mertens, Kautz and Van Reeth (2007)."""
+    return np.exp(np.square(np.array(planes) - 0.5) / (-2 * 0.2**2))
 
 
 SETTINGS = {
@@ -40,12 +58,14 @@ SETTINGS = {
         ],
         brightest_share=0.77,
         stride=5,
+        merit=_gradients,
     ),
-    "exposure": Settings([Level(each, 0.25) for each in (4, 2, 1.3, 1, 1, 1, 1)], 0, stride=5),
+    "exposure": Settings([Level(1, 0.75)] * 2 + [Level(1, 1)] * 5, 0, 0, _well_exposed),
     "medical": Settings(
         [Level(7.5, 0.75), Level(2.6, 0.5), Level(1.3, 0.06), Level(1.3, 0.06), Level(2.6, 0.25)],
         brightest_share=1,
         stride=3,
+        merit=_gradients,
     ),
 }
 
@@ -57,18 +77,19 @@ def tiling(settings: Settings) -> Tiling:
 
     scale, n_levels = 2**_N_FINE_LEVELS, len(settings.levels)
     coarse = CoarseLevel(scale, 2 * scale, scale * reach(n_levels - _N_FINE_LEVELS), 2**n_levels)
-    return Tiling(reach(_N_FINE_LEVELS), math.lcm(scale, settings.stride), coarse)
+    return Tiling(reach(_N_FINE_LEVELS), math.lcm(scale, settings.stride or 1), coarse)
 
 
 def blend(
     planes: Sequence[Plane], views: Sequence[Plane], settings: Settings, sparse: bool, job: Job
 ) -> Plane:
     """Weigh the bands of `planes` by the saliency of `views`, which are the same without noise."""
+    sparse = sparse and settings.stride > 0
     codes = activities(list(views), settings.stride, job.n_threads) if sparse else NO_ACTIVITIES
     base = None if job.coarse is None else job.coarse[0]
     if base is not None:
         settings = settings._replace(levels=settings.levels[:_N_FINE_LEVELS])
-    gradients = _gradients(views, job.n_threads)
+    gradients = settings.merit(views, job.n_threads)
     blended = _blended(planes, views, gradients, codes, settings, base, job.n_threads)
     fused = np.empty_like(planes[0])
 
@@ -83,7 +104,7 @@ def blend(
     return fused
 
 
-def reduced(planes: Sequence[Plane], views: Sequence[Plane]) -> Plane:
+def reduced(planes: Sequence[Plane], views: Sequence[Plane], settings: Settings) -> Plane:
     """Return each source's plane, view and gradients, as they are past the fine levels."""
 
     def shrink(plane: Plane) -> Plane:
@@ -92,7 +113,7 @@ def reduced(planes: Sequence[Plane], views: Sequence[Plane]) -> Plane:
         return plane
 
     sources = []
-    for plane, view, gradients in zip(planes, views, _gradients(views, 1), strict=True):
+    for plane, view, gradients in zip(planes, views, settings.merit(views, 1), strict=True):
         small = shrink(plane)
         sources.append([small, small if view is plane else shrink(view), shrink(gradients)])
     return np.array(sources)
@@ -143,17 +164,6 @@ def _split(planes: Sequence[Plane], n_threads: int) -> tuple[Plane, list[Plane]]
     return bands, list(
         map_blocks(split, range(len(planes)), n_threads if bands.size > 2**19 else 1)
     )
-
-
-def _gradients(planes: Sequence[Plane], n_threads: int) -> Plane:
-    energies = np.empty((len(planes), *planes[0].shape), np.float32)
-
-    def measure(rows: slice) -> None:
-        for plane, out in zip(planes, energies, strict=True):
-            _gradient_energy(plane, rows.start, rows.stop, out)
-
-    over_rows(measure, planes[0].shape, n_threads)
-    return energies
 
 
 @kernel

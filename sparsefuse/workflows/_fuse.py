@@ -111,8 +111,11 @@ def read_sources(
     }
     if empty := [folder for folder, files in stacks.items() if not files]:
         raise ValueError(f"there are no images in {empty[0]}; give the folder that holds the files")
-    if len(stacks) > 1:
-        _logger.info("Taking the folders as one stack; `sparsefuse batch` would pair their files.")
+    if len(stacks) > 1 and len(set(map(len, stacks.values()))) == 1:
+        raise OptionError(
+            "the folders hold as many images each, so may be two sides or one stack; use "
+            "`sparsefuse batch` to pair their files, or name a stack's files, as in a/* b/*"
+        )
     files = [file for path in paths for file in stacks.get(path, [path])]
     limits, n_threads = Limits(options.max_pixels, scratch), thread_count(options.n_threads)
 

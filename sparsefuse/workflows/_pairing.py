@@ -53,7 +53,8 @@ def _slips_in_time(scenes: Sequence[SceneFiles]) -> Iterator[Slip]:
         seconds = np.array([capture_time(each.sources[side]) for each in scenes])
         if len(known := np.flatnonzero(np.isfinite(delays := seconds - firsts))) < 3:
             continue
-        for scene, expected in zip(known, firsts[known] + _usual(delays[known]), strict=True):
+        usual = np.quantile(delays[known], 0.5, method="lower")
+        for scene, expected in zip(known.tolist(), firsts[known] + usual, strict=True):
             if abs(seconds[scene] - expected) > _SECONDS_APART:
                 gaps = np.abs(seconds - expected)
                 if 2 * np.nanmin(gaps) + _SECONDS_APART < gaps[scene]:
@@ -63,10 +64,6 @@ def _slips_in_time(scenes: Sequence[SceneFiles]) -> Iterator[Slip]:
             places = np.arange(max(-shift, 0), len(scenes) - max(shift, 0))
             if _agree(seconds[places + shift] - firsts[places]) and not _agree(delays[places]):
                 yield (first := int(places[0])), side, first + shift
-
-
-def _usual(delays: Any) -> float:
-    return np.quantile(delays, 0.5, method="lower")
 
 
 def _agree(delays: Any) -> bool:

@@ -207,3 +207,19 @@ def test_validation_images_are_not_trained_on(tmp_path):
     trainer = _training.Trainer([np.zeros((20, 20), "f4")] * 10, recipe, tmp_path / "state", "cpu")
     trained, held_out = set(trainer.crops[:, 0]), set(trainer.held_out[:, 0])
     assert (len(trained), len(held_out), trained & held_out) == (7, 3, set())
+
+
+@both_devices
+def test_the_callers_precision_settings_change_nothing(device, monkeypatch):
+    expected = sf.fuse(thermal_pair(), "refined-densefuse", device=device)
+    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "tf32")
+    monkeypatch.setattr(torch.backends.cudnn.rnn, "fp32_precision", "ieee")
+    assert_array_equal(sf.fuse(thermal_pair(), "refined-densefuse", device=device), expected)
+
+
+def test_tensors_that_require_a_gradient_are_read():
+    arrays = [each / 255 for each in thermal_pair()]
+    tensors = [torch.tensor(each, requires_grad=True) for each in arrays]
+    assert_array_equal(sf.fuse(tensors), sf.fuse(arrays))
+    assert_array_equal(sf.omp(*tensors).toarray(), sf.omp(*arrays).toarray())
+    assert sf.score(tensors, tensors[0], "qabf") == sf.score(arrays, arrays[0], "qabf")

@@ -166,3 +166,16 @@ def test_no_scheduler_is_one_clear_error(cli, monkeypatch):
         address = "tcp://{}:{}".format(*closed.getsockname())
         result = cli("batch", "ir", "vi", "-o", "out", "--scheduler", address, status=1)
     assert f"cannot reach a Dask scheduler at {address}" in result.stderr
+
+
+def test_annotations_reach_the_graph():
+    import dask
+
+    with dask.annotate(priority=3):
+        sources = [da.from_array(each, 64) + 0 for each in scene("infrared", (128, 128))]
+    with dask.annotate(retries=2):
+        fused = sf.fuse(sources, task="infrared")
+    annotations = [layer.annotations for layer in fused.dask.layers.values()]
+    assert {"priority": 3} in annotations
+    assert all(annotations)
+    assert {"retries": 2} in annotations

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
@@ -8,6 +10,7 @@ from scipy import ndimage
 from sporco.admm.cbpdn import ConvBPDN
 
 import sparsefuse as sf
+from tests.files import save
 from tests.images import photograph
 
 DETAIL = (photograph() / 255 - ndimage.gaussian_filter(photograph() / 255, 2))[:70, :101]
@@ -79,3 +82,16 @@ def test_learned_filters_code_unseen_detail_better_than_random_ones(cli):
     assert_array_equal(
         sf.read_image("out.png"), sf.fuse([photograph(colour=True)] * 2, "csr", filters=learned)
     )
+
+
+def test_training_filters_holds_crops_rather_than_images(cli):
+    image = np.tile(photograph(), (4, 4))
+    for number in range(40):
+        save(f"photos/{number}.bmp", image)
+    command = "train", "filters", "photos", "-o", "f.npz", "--steps", 2, "--threads", 1
+    cli(*command)
+    tracemalloc.start()
+    cli(*command)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 40 * 4 * image.size

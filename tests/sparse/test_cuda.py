@@ -112,6 +112,21 @@ def test_threads_may_code_on_their_own_streams():
             assert_same_codes(codes, expected * scale)
 
 
+@needs_gpu
+@too_big_to_simulate
+def test_a_tensor_that_a_side_stream_is_still_writing_is_waited_for():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("needs a CUDA build of torch")
+    signals, dictionary = problem(dtype=np.float32)
+    expected, values = sf.omp(signals, dictionary, device="cuda"), torch.tensor(signals).cuda()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        late = torch.zeros_like(values)
+        torch.cuda._sleep(10**9)
+        late.copy_(values).requires_grad_()
+        assert_same_codes(sf.omp(late, dictionary, device="cuda").get(), expected)
+
+
 class PretendDeviceArray(np.ndarray):
     __cuda_array_interface__ = None
 

@@ -2,6 +2,7 @@
 
 import functools
 import multiprocessing
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -339,3 +340,19 @@ def test_calls_after_fork():
     expected = long_job(2)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_same_codes(pool.apply_async(long_job, [2]).get(timeout=60), expected)
+
+
+def test_room_for_long_codes_is_taken_only_when_needed():
+    rng = np.random.default_rng(0)
+    dictionary = rng.standard_normal((1500, 1500), np.float32)
+    sf.omp(dictionary[:2], dictionary, max_error=0.1)  # Compiling takes memory too.
+    tracemalloc.start()
+    codes = sf.omp(np.tile(dictionary[:2], (100, 1)), dictionary, max_error=0.1, n_threads=2)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert codes.nnz == 200
+    assert peak < 5 * dictionary.nbytes  # Its rows, columns, screen and Gram matrix
+    dense = rng.standard_normal((3, 400))
+    long_codes = sf.omp(dense, atoms := dictionary[:500, :400], max_error=1)
+    assert np.diff(long_codes.indptr).min() > 256
+    assert np.linalg.norm(dense - long_codes @ atoms, axis=1).max() <= 1
