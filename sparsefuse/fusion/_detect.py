@@ -16,7 +16,9 @@ from sparsefuse.fusion._levels import Levels, levels_of
 from sparsefuse.fusion._survey import Survey
 from sparsefuse.image import Image
 from sparsefuse.image._luma import luma
+from sparsefuse.image._profiles import Conversion, conversions, converted
 from sparsefuse.registration._likeness import SAME_VIEW, edge_spectrum, likeness
+from sparsefuse.transforms._filters import absolute_laplacian
 
 _SIDE, _CELLS = 64, 16
 _CONTRAST_FLOOR = 0.01
@@ -28,6 +30,7 @@ _TWINS, _ALIKE, _UNLIKE, _RELATED = 0.25, 0.5, 0.62, 0.8
 _COLOURFUL = 0.012  # Photographs by day have 0.018 or more.
 _VIVID = 0.12  # Colour scales start here.
 _BRACKET = 0.36  # The logarithm of a gain in brightness, of a little over one stop
+_SHARPER = 0.4  # The logarithm of a ratio of energies
 _SAME_BRIGHTNESS, _BLACK = 0.03, 0.05
 _OPEN_RIM, _BLACK_RIM = 0.15, 0.3  # Its black share: up to 0.11 by night, and from 0.32 in scans
 
@@ -50,12 +53,14 @@ def detected_task(images: Sequence[Image], surveys: Sequence[Survey], is_rig: bo
     chosen = np.linspace(0, len(images) - 1, min(len(images), 9)).round().astype(int).tolist()
     images, surveys = [images[at] for at in chosen], [surveys[at] for at in chosen]
     shared = levels_of(surveys, Task.FOCUS, [None] * len(surveys))
+    surveys = list(map(_in_one_space, surveys, shared, conversions(images, images[0])))
     planes = _thumbnails(surveys, shared)
     chromas = [x.chroma() / y.window.span for x, y in zip(surveys, shared, strict=True)]
     are_colour = min(chromas) > _COLOURFUL
     are_like_files = len({(x.shape, x.dtype, x.metadata.camera) for x in images}) == 1
-    if are_like_files and not shared[0].is_measured and _are_brackets(planes, chromas):
-        return Task.EXPOSURE
+    is_photograph = are_colour or not shared[0].is_measured
+    if are_like_files and is_photograph and _are_brackets(planes, chromas):
+        return Task.FOCUS if _differ_in_focus(surveys, shared, planes) else Task.EXPOSURE
     if are_like_files and len(images) >= _N_FOR_A_STACK:
         return Task.FOCUS
 
@@ -90,6 +95,23 @@ def _are_brackets(planes: NDArray[Any], chromas: Sequence[float]) -> bool:
     is_one_kind = min(chromas) > max(chromas) / 20 or max(chromas) < _COLOURFUL
     differences = (_difference_in_structure(_matched(x)) for x in itertools.pairwise(planes))
     return is_one_kind and _black_rim(planes) < _BLACK_RIM and max(differences) < _ALIKE
+
+
+def _differ_in_focus(surveys: Sequence[Survey], levels: Sequence[Levels], planes: Any) -> bool:
+    """Whether the darkest and the brightest frame are each much the sharper somewhere."""
+    ends = np.argsort(planes.mean(axis=(1, 2)))[[0, -1]]
+    pair = [luma(surveys[at].overview.pixels, levels[at].window) for at in ends]
+    energies = np.array([_cells(absolute_laplacian(np.float32(x)) ** 2, 8) for x in _matched(pair)])
+    leads = np.subtract(*np.log(energies + _CONTRAST_FLOOR**2))
+    low, high = np.quantile(leads, [0.1, 0.9])
+    return bool(min(-low, high) > _SHARPER)
+
+
+def _in_one_space(survey: Survey, levels: Levels, conversion: Conversion | None) -> Survey:
+    if not (conversion and levels.picture):
+        return survey
+    pixels = converted(survey.overview.pixels, levels.picture, conversion)
+    return survey._replace(overview=survey.overview._replace(pixels=pixels))
 
 
 def _are_one_view(

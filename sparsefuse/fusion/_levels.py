@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from sparsefuse._errors import OptionError
 from sparsefuse._tasks import Task
+from sparsefuse.fusion._defects import TELEMETRY_ROWS, widened
 from sparsefuse.fusion._survey import Survey
-from sparsefuse.image import Window, full_window
+from sparsefuse.image import Layer, Window, full_window
 
 UNIT, EIGHT_BITS, SIXTEEN_BITS = Window(0.0, 1.0), Window(0.0, 255.0), Window(0.0, 65535.0)
 _FEW = 0.0015  # The share of pixels that cannot stretch a range by lying far outside it
 _FAR = 4  # Spans of the rest
-_TELEMETRY_ROWS = 4  # Thermal cameras put their own numbers in the first or last rows.
 _NOISE_ONLY, _A_SCENE = 3, 5  # The range of 4 x 4 means, in deviations; white noise has about 2.
 
 
@@ -36,6 +36,8 @@ def levels_of(
     surveys: Sequence[Survey], task: Task, given: Window | Sequence[Window | None]
 ) -> list[Levels]:
     scales = [picture_window(each) for each in surveys]
+    if task.is_thermal:
+        scales = list(map(_scale_in_a_thermal_pair, surveys, scales))
     if isinstance(given, Window):
         given = [given if x else None for x in _meant_by_one_range(surveys, scales, task)]
     if task.same_sensor or len({(x.extremes.dtype, *x.extremes) for x in surveys}) == 1:
@@ -78,7 +80,7 @@ def measured_window(survey: Survey, task: Task) -> Window:
     """A thermal sensor has stuck pixels, whereas a scan's or a stack's peaks are its point."""
     low, high = survey.extremes.tolist() or (0, 1)
     if task.is_thermal:
-        low, high = _unscattered(survey)
+        low, high = _unscattered(survey := _without_fill(survey))
         if _significance(survey, Window(low, high)) < 1:  # All that there is to see is far out.
             low, high = survey.supported_extremes(_inner_rows(survey))
     elif not task.same_sensor:
@@ -181,17 +183,39 @@ def _meant_by_one_range(
     return next((each for each in (raw, grey, deep) if any(each)), [True] * len(surveys))
 
 
+def _scale_in_a_thermal_pair(survey: Survey, scale: Window | None) -> Window | None:
+    dtype, highest = survey.extremes.dtype, survey.extremes.max(initial=0)
+    if not survey.overview.has_colour:  # Whole degrees, or tenths, are no widened 8-bit picture.
+        is_degrees = dtype.itemsize == 2 or (dtype.kind == "f" and highest < 128)
+        return None if scale == EIGHT_BITS and is_degrees else scale
+    if scale == SIXTEEN_BITS and not _are_multiples(survey.values(), 257):  # A camera's own bits
+        return next(Window(0.0, 2.0**x - 1) for x in (10, 12, 14, 16) if highest < 2**x)
+    return scale
+
+
+def _without_fill(survey: Survey) -> Survey:
+    """A fill, such as 0 or -9999, is one value over an area, far below all else."""
+    pixels, opacity = survey.overview
+    if survey.overview.has_colour or np.mean(is_fill := pixels == pixels.min()) < _FEW:
+        return survey
+    opacity = np.float32(1) * ~widened(is_fill) * (1 if opacity is None else opacity)
+    rest = survey._replace(overview=Layer(pixels, opacity))
+    low, high = _unscattered(rest) if opacity.any() else (0, 0)
+    return rest if low - float(pixels.min()) > high - low > 0 else survey
+
+
 def _unscattered(survey: Survey) -> tuple[float, float]:
     """Return the extremes but for lone pixels, telemetry, and the few far from the rest."""
     lows, highs = survey.supported(_inner_rows(survey))
     limits = full_window(lows.dtype) if lows.dtype.kind != "f" else (0, math.inf)
     # Padding and saturation may cover any area, so they are no guide to where the scene lies.
-    usual = highs[(highs != limits[0]) & (highs != limits[1])]
+    usual = np.flatnonzero((highs != limits[0]) & (highs != limits[1]))
     if not len(usual):
         return float(lows.min()), float(highs.max())
-    inner_low, inner_high = np.quantile(
-        usual[:: len(usual) // 2**14 + 1], [_FEW, 1 - _FEW]
-    ).tolist()
+    usual = usual[:: len(usual) // 2**14 + 1]
+    inner_low, inner_high = sorted(
+        float(np.quantile(x[usual], y)) for x, y in ((lows, _FEW), (highs, 1 - _FEW))
+    )
     reach = _FAR * (inner_high - inner_low) or math.inf
     bottom, top = inner_low - reach, inner_high + reach
     rim = np.delete(survey.overview.pixels, _inner_rows(survey), axis=0)
@@ -201,9 +225,7 @@ def _unscattered(survey: Survey) -> tuple[float, float]:
 
 
 def _inner_rows(survey: Survey) -> slice:
-    return (
-        np.s_[_TELEMETRY_ROWS:-_TELEMETRY_ROWS] if len(survey.overview.pixels) >= 48 else np.s_[:]
-    )
+    return np.s_[TELEMETRY_ROWS:-TELEMETRY_ROWS] if len(survey.overview.pixels) >= 48 else np.s_[:]
 
 
 def _significance(survey: Survey, window: Window) -> float:

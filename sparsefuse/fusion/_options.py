@@ -103,7 +103,8 @@ class Options:
         """Refuse, before any work, sources that the method cannot fuse."""
         method, name = self.configured_method, name_of(self.method)
         if len(images) < 2:
-            raise OptionError(f"fusion needs at least two sources, got {len(images)}")
+            held = "".join(f"; {each.name} is one {each.roles} image" for each in images)
+            raise OptionError(f"fusion needs at least two sources, got {len(images)}{held}")
         if method.infrared_first and len(images) != 2:
             raise ValueError(f"{name} fuses two sources, not {len(images)}")
         shape = max((each.shape for each in images), key=math.prod)

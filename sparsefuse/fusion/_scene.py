@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsefuse._regions import Region, shape_of
+from sparsefuse._regions import Region, shape_of, whole
 from sparsefuse._tasks import Task
 from sparsefuse.fusion._borders import Border, inside
-from sparsefuse.fusion._defects import are_suspect, repaired
+from sparsefuse.fusion._defects import are_suspect, mended
 from sparsefuse.fusion._gaps import continuation, fill_from
 from sparsefuse.fusion._levels import Levels, significance
 from sparsefuse.fusion._options import Options
@@ -43,7 +43,7 @@ class Source(NamedTuple):
     def is_incomplete(self) -> bool:
         """Whether it may lack data somewhere on the grid."""
         is_cut = self.matrix is not None or self.border is not None
-        return is_cut or self.has_gaps or self.significance < 1
+        return is_cut or self.has_gaps or self.has_defects or self.significance < 1
 
 
 class Scene(NamedTuple):
@@ -103,11 +103,13 @@ class Scene(NamedTuple):
         image, source = self.images[index], self.sources[index]
         pixels, opacity = image.read(read := region_read(image, source.matrix, region))
         if source.has_defects:
-            pixels = repaired(pixels, source.levels.window)
+            pixels, opacity = mended(
+                Layer(pixels, opacity), source.levels.window, read, image.shape[0]
+            )
         if source.border is not None and not (is_inside := inside(source.border, read)).all():
             least = np.float32(_LAST_RESORT * self.task.same_sensor)
             pixels, opacity = pixels.copy(), np.maximum(is_inside, least)
-        if goes_on and opacity is not None:
+        if goes_on and opacity is not None and source.continuation is not None:
             fill_from(source.continuation, Layer(pixels, opacity), read, image.shape)
         if source.significance < 1:
             opacity = np.full(shape_of(read), source.significance, np.float32)
@@ -124,17 +126,18 @@ class Scene(NamedTuple):
         """Return the scene with other pictures from the same sources, such as the next frames."""
         sources = []
         for image, source, seen in zip(images, self.sources, surveys, strict=True):
-            source = source._replace(has_gaps=bool(seen and seen.overview.opacity is not None))
             if seen and self.task.is_thermal and source.levels.is_measured and not image.has_colour:
                 has_defects = are_suspect(seen.extremes, source.levels.window).any()
                 source = source._replace(has_defects=bool(has_defects))
+            if seen and source.has_defects:
+                small = seen.overview.pixels.shape
+                overview = mended(seen.overview, source.levels.window, whole(small), small[0])
+                seen = seen._replace(overview=overview)
+            source = source._replace(has_gaps=bool(seen and seen.overview.opacity is not None))
             if seen and self.is_unlike_pair and not image.outer_axes:
                 overview, steps = seen.overview, overview_steps(image.shape)
                 if source.border is not None:
-                    is_inside = inside(
-                        source.border * [*steps, 1],
-                        np.s_[0 : len(overview.pixels), 0 : overview.pixels.shape[1]],
-                    )
+                    is_inside = inside(source.border * [*steps, 1], whole(overview.pixels.shape))
                     overview = overview._replace(opacity=np.float32(1) * is_inside)
                 source = source._replace(
                     significance=significance(seen, source.levels, self.task),

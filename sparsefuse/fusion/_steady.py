@@ -43,8 +43,9 @@ def has_lost_sight(window: Window, target: Window, values: NDArray[Any]) -> bool
     A hot object moves only one end of the scene's range. These move both.
     """
     clipped = np.mean((values < window.low) | (values > window.high))
-    least_move = np.abs(np.subtract(target, window)).min() / (window.high - window.low)
-    return bool(clipped > 0.9 or (clipped > 0.1 and least_move > 0.2))
+    moves = np.subtract(target, window) / window.span
+    is_shifted = moves.min() > 0.1 or moves.max() < -0.1
+    return bool(clipped > 0.9 or is_shifted or (clipped > 0.1 and np.abs(moves).min() > 0.2))
 
 
 class FlickerLimiter:

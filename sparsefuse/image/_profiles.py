@@ -60,6 +60,15 @@ def converted(pixels: NDArray[Any], window: Window, conversion: Conversion) -> N
     return values.astype(pixels.dtype)
 
 
+def in_srgb(image: Image) -> Image:
+    plain = image.replace(metadata=image.metadata._replace(icc_profile=None, gamma=None))
+    if (conversion := conversions([image], plain)[0]) is None:
+        return plain
+    return plain.replace(
+        pixels=converted(image.read().pixels, full_window(image.dtype), conversion)
+    )
+
+
 @functools.cache
 def _untagged(has_colour: bool) -> bytes:
     if has_colour:

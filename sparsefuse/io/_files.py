@@ -99,5 +99,7 @@ def reading(path: FilePath) -> Iterator[None]:
         raise
     except Exception as error:
         kind = type(error) if isinstance(error, FileNotFoundError | PermissionError) else ValueError
-        cause = getattr(error, "strerror", None) or str(error) or "it is damaged"
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        if not isinstance(error, ValueError) and not getattr(error, "errno", None):
+            cause = f"it seems damaged ({cause})"
         raise kind(f"cannot read {path}: {cause}") from error

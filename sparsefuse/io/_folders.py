@@ -52,7 +52,7 @@ def images_among(paths: Iterable[Path]) -> list[Path]:
     images = (
         path
         for path in paths
-        if suffix_of(path) and not path.name.startswith(".") and path.is_file()
+        if suffix_of(path) and not path.name.startswith(".") and not path.is_dir()
     )
     return sorted(images, key=natural_order)
 

@@ -23,7 +23,7 @@ FORMATS = Registry(
         suffix: f"sparsefuse.io.formats.{place}"
         for place, suffixes in {
             "_png:Png": "png",
-            "_jpeg:Jpeg": "jpg jpeg",
+            "_jpeg:Jpeg": "jpg jpeg jfif",
             "_tiff:Tiff": "tif tiff",
             "_plain:Bmp": "bmp",
             "_plain:Webp": "webp",
@@ -65,6 +65,8 @@ class Format:
     """From shallow to deep; any, if none is listed. Results are scaled to fit."""
     holds_alpha = True
     holds_georeferencing = False
+    holds_profile = True
+    """If not, colours are converted to sRGB."""
     outer_axes = ""
     """Those of T, Z and C that it can hold. With Z, sources are fused as volumes."""
     max_side = 2**31
@@ -97,6 +99,8 @@ def format_to_read(path: Path) -> Format:
         return FORMATS["dcm"]()
     with path.open("rb") as file:
         header = file.read(_HEADER_BYTES)
+    if not header:
+        raise ValueError("it is empty")
     named = [suffix] if (suffix := suffix_of(path)) else []
     if named and not FORMATS[suffix].signature:
         return FORMATS[suffix]()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sparsefuse._errors import OptionError
 from sparsefuse.image import Image, as_image
 from sparsefuse.image._alpha import with_true_alpha, without_alpha
-from sparsefuse.image._profiles import own_profile
+from sparsefuse.image._profiles import in_srgb, own_profile
 from sparsefuse.io._files import FilePath, reading
 from sparsefuse.io._format import MAX_PIXELS, Limits, format_to_read, format_to_write
 from sparsefuse.io._receipts import saving
@@ -112,6 +112,8 @@ def write_image(path: FilePath, image: Any, file: IO[bytes] | None = None) -> No
     if image.has_alpha and not kind.holds_alpha:
         _logger.info("Dropping transparency, which PNG and TIFF can hold.")
         image = without_alpha(image)
+    if image.metadata.icc_profile and not kind.holds_profile:
+        image = in_srgb(image)
     with saving(file or path) as opened:
         try:
             kind.write(opened, image)

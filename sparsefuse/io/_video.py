@@ -70,6 +70,8 @@ def video_frames(path: Path, limits: Limits) -> Iterator[tuple[float, Image]]:
         place = next(filter(None, map(container.metadata.get, _LOCATION_KEYS)), None)
         metadata = Metadata(location=place and Location({}, iso_6709=place))
         for index, frame in enumerate(container.decode(stream)):
+            if frame.is_corrupt:
+                raise ValueError(f"it is damaged at frame {index}")
             time = index / stream.guessed_rate if frame.time is None else frame.time
             if start is None:  # Some codecs give the matrix with their first frame alone.
                 start, (is_turned, down, across) = time, _orientation(frame)

@@ -4,7 +4,7 @@ import functools
 import itertools
 import logging
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,7 +87,8 @@ class Aligner:
                 )
             return None
         if lost := ", ".join(x.name for at, x in enumerate(self.images) if at not in placed):
-            _logger.warning("No alignment fits %s; leave out what does not belong.", lost)
+            self._refuse_strays(placed)
+            _logger.warning("No alignment fits %s; each lies as its neighbour does.", lost)
         found, anchor = self._matrices(placed), _nearest(placed, self.reference)
         others = set(_ends(sorted(placed))) - {anchor}
         before = sum(self._mismatch(anchor, index, np.eye(3)) for index in others)
@@ -99,6 +100,20 @@ class Aligner:
         furthest *= self.scales[self.reference]
         _logger.info("Aligning frames up to %.0f pixels apart (--no-align refuses).", furthest)
         return self._at_full_size(found)
+
+    def _refuse_strays(self, placed: Collection[int]) -> None:
+        """A frame may be too dark or blurred to match, but then shows nothing of its own."""
+        for index in sorted(set(range(len(self.images))).difference(placed)):
+            step = max(min(self.shapes[index]) // 16, 1)
+            own, near = (
+                box_mean(self.plane(at), step)[::step, ::step].ravel()
+                for at in (index, _nearest(placed, index))
+            )
+            if own.std() > near.std() / 2 > 0 and np.corrcoef(own, near)[0, 1] < 0.6:
+                raise ValueError(
+                    f"{self.images[index].name} shows another view than the rest of the stack; "
+                    "leave it out, or give --no-align"
+                )
 
     def _looks_misaligned(self) -> bool:
         """Take a quick look at a few places in a few frames."""

@@ -1,5 +1,6 @@
 """Fusing and registering image files."""
 
+import contextlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from sparsefuse._tasks import Task
 from sparsefuse._threads import map_blocks, thread_count
 from sparsefuse.fusion._arrays import find_transform
 from sparsefuse.fusion._options import Options
-from sparsefuse.fusion._prepare import prepare
+from sparsefuse.fusion._prepare import inspect, prepare
 from sparsefuse.fusion._render import indices, picture
 from sparsefuse.fusion._scene import Scene
 from sparsefuse.fusion._tiling import fuse_scene
@@ -27,6 +28,7 @@ from sparsefuse.io._scratch import Scratch
 from sparsefuse.workflows._outputs import Outputs
 
 _logger = logging.getLogger("sparsefuse")
+_MAX_BRACKETS = 9
 _MAX_DECODERS = 4  # Each holds a whole frame, up to three times over.
 
 
@@ -59,7 +61,7 @@ def fuse_files(
     scratch = Scratch(output.parent)
     images = read_sources(paths, options, scratch, "" if new_map else axes)
     if options.task is None and (given_map or len(paths) == 1):
-        options = options.replace(task=Task.FOCUS)
+        options = options.replace(task=Task.FOCUS if given_map else _kind_of_stack(images))
     if given_map:
         chosen = {"decision_map": read_map(given_map, len(images), options.max_pixels)}
         options = options.replace(method_options={**options.method_options, **chosen})
@@ -68,6 +70,14 @@ def fuse_files(
         announce_task(scene.task)
     write_fused(scene, outputs, output, scratch, new_map=new_map)
     remove_drafts(output.parent, [output.name])
+
+
+def _kind_of_stack(frames: Sequence[Image]) -> Task:
+    with contextlib.suppress(OptionError):
+        if len(frames) <= _MAX_BRACKETS and inspect(frames, Options("average")).task.is_bracketed:
+            announce_task(Task.EXPOSURE)
+            return Task.EXPOSURE
+    return Task.FOCUS
 
 
 def write_fused(

@@ -20,16 +20,19 @@ from sparsefuse.fusion._prepare import prepare
 from sparsefuse.image._luma import luma
 from sparsefuse.io._datasets import SceneFiles
 from sparsefuse.io._exif import capture_time
+from sparsefuse.io._folders import images_among
 from sparsefuse.io._format import Limits
 from sparsefuse.io._images import read_one
 from sparsefuse.registration._likeness import SAME_VIEW, edge_spectrum, likeness
 
 _SECONDS_APART = 2  # Each clock is rounded to a second.
 _N_SAMPLED, _NEAR, _FAR = 12, 2, 24  # Scenes
+_UNRELATED = 0.047  # Twice this is beyond any chance likeness.
 _MAX_PIXELS = 2**26
 
-Slip = tuple[int, int, int]
-"""A scene, a side, and the scene whose file on that side suits its first file better."""
+Shot = tuple[Path, ...]
+Slip = tuple[Path, Path, Path]
+"""A file, its partner by name, and a better one."""
 
 
 def require_true_pairs(scenes: Sequence[SceneFiles], options: Options) -> None:
@@ -38,16 +41,19 @@ def require_true_pairs(scenes: Sequence[SceneFiles], options: Options) -> None:
         "looks like": _slips_in_view(scenes, options),
     }
     for evidence, slips in checks.items():
-        for scene, side, other in slips:
-            own, better = scenes[scene].sources, scenes[other].sources[side]
+        for first, paired, better in slips:
             raise ValueError(
-                f"{own[0]} {evidence} {better}, but the names pair it with {own[side]}; check for "
+                f"{first} {evidence} {better}, but the names pair it with {paired}; check for "
                 "a missing shot and name the files alike, or give --trust-names"
             )
 
 
 def _slips_in_time(scenes: Sequence[SceneFiles]) -> Iterator[Slip]:
     """The cameras' clocks may differ by any amount."""
+
+    def slip(scene: int, side: int, other: int) -> Slip:
+        return scenes[scene].sources[0], scenes[scene].sources[side], scenes[other].sources[side]
+
     firsts = np.array([capture_time(each.sources[0]) for each in scenes])
     for side in range(1, len(scenes[0].sources) if np.isfinite(firsts).any() else 0):
         seconds = np.array([capture_time(each.sources[side]) for each in scenes])
@@ -58,12 +64,12 @@ def _slips_in_time(scenes: Sequence[SceneFiles]) -> Iterator[Slip]:
             if abs(seconds[scene] - expected) > _SECONDS_APART:
                 gaps = np.abs(seconds - expected)
                 if 2 * np.nanmin(gaps) + _SECONDS_APART < gaps[scene]:
-                    yield scene, side, int(np.nanargmin(gaps))
+                    yield slip(scene, side, int(np.nanargmin(gaps)))
         # If every pair has slipped, no delay is usual; but a shift makes the delays agree.
         for shift in [x for x in range(-_FAR, _FAR + 1) if x and len(scenes) - abs(x) >= 3]:
             places = np.arange(max(-shift, 0), len(scenes) - max(shift, 0))
             if _agree(seconds[places + shift] - firsts[places]) and not _agree(delays[places]):
-                yield (first := int(places[0])), side, first + shift
+                yield slip(places[0], side, places[0] + shift)
 
 
 def _agree(delays: Any) -> bool:
@@ -76,28 +82,36 @@ def _slips_in_view(scenes: Sequence[SceneFiles], options: Options) -> Iterator[S
         return
     # This task makes the fewest demands of the sources.
     plain = Options("average", task=Task.MEDICAL, transform=options.rig, n_threads=1)
-    views = functools.cache(lambda at: _views(scenes[at].sources, plain))
-    sampled = sorted({round(x) for x in np.linspace(0, len(scenes) - 1, _N_SAMPLED)})
-    list(
-        track(map_blocks(views, sampled, thread_count(options.n_threads)), "Pairing", len(sampled))
-    )
+    shots = [tuple(each.sources) for each in scenes]
+    views = functools.cache(functools.partial(_views, options=plain))
+    sampled = sorted({round(x) for x in np.linspace(0, len(shots) - 1, _N_SAMPLED)})
+    list(map_blocks(views, [shots[at] for at in sampled], thread_count(options.n_threads)))
 
-    def alike(first: int, second: int, side: int) -> float:
+    def alike(first: Shot, second: Shot, side: int) -> float:
         both = views(first), views(second)
         return likeness(both[0][0], both[1][side]) if all(both) else math.nan
 
-    for side in range(1, len(scenes[0].sources)):
-        doubtful = {at: own for at in sampled if (own := alike(at, at, side)) < SAME_VIEW}
+    for side in range(1, len(shots[0])):
+        doubtful = {at: x for at in sampled if (x := alike(shots[at], shots[at], side)) < SAME_VIEW}
         far = list(doubtful)[len(doubtful) // 2 :][:2] * (2 * len(doubtful) > len(sampled))
-        for at, own in doubtful.items():
-            reach = _FAR if at in far else _NEAR
-            for other in sorted(
-                {*range(len(scenes))[max(at - reach, 0) : at + reach + 1], *sampled}
-            ):
-                for first, second in (at, other), (other, at):
-                    rivals = own, alike(other, other, side), SAME_VIEW / 1.5
-                    if alike(first, second, side) > 2 * np.max(rivals):
-                        yield first, side, second
+        for at, own in track(doubtful.items(), "Pairing"):
+            shot, reach = shots[at], _FAR if at in far else _NEAR
+            near = {*range(len(shots))[max(at - reach, 0) : at + reach + 1], *sampled}
+            for other in (shots[each] for each in sorted(near)):
+                needed = 2 * np.max([own, alike(other, other, side), _UNRELATED])
+                for first, second in (shot, other), (other, shot):
+                    if alike(first, second, side) > needed:
+                        yield first[0], first[side], second[side]
+            for changed, kept in (0, side), (side, 0):  # A file that was left over
+                for spare in _spares(shots, changed)[-_NEAR:]:
+                    other = *shot[:changed], spare, *shot[changed + 1 :]
+                    if alike(other, other, side) > 2 * max(own, _UNRELATED):
+                        yield shot[kept], shot[changed], spare
+
+
+def _spares(shots: Sequence[Shot], side: int) -> list[Path]:
+    used = {each[side] for each in shots}
+    return [each for each in images_among(shots[0][side].parent.iterdir()) if each not in used]
 
 
 def _views(paths: Sequence[Path], options: Options) -> list[Any]:

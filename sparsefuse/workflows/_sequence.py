@@ -51,7 +51,7 @@ def fuse_sequences(
     names = leader.names or [f"{index:06}" for index in range(leader.length)]
     for target in (targets := [output / f"{name}{suffix}" for name in names]):
         outputs.check(target, "name another folder", makes_folder=True)
-    frames = zip(targets, (image for _, image in _fused(clips, stream, options)), strict=False)
+    frames = ((targets[at], image) for at, (_, image) in enumerate(_fused(clips, stream, options)))
     count = len(list(map_blocks(lambda named: outputs.write_image(*named), frames, 2)))
     remove_drafts(output, (each.name for each in targets))
     if (n_others := len(images_among(output.iterdir())) - count) > 0:

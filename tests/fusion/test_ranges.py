@@ -47,6 +47,33 @@ def test_a_thousandth_of_the_pixels_cannot_move_the_rest(seed, count, value):
         assert largest_difference(fused[rest], expected[rest]) <= 2
 
 
+@pytest.mark.parametrize(("dtype", "fill"), [("u2", 0), ("f4", 0), ("f4", -9999)])
+@pytest.mark.parametrize("degrees", [0.1, 3])
+def test_a_blended_fill_is_no_data(degrees, dtype, fill):
+    def turned(image, value):
+        return ndimage.rotate(
+            image, degrees, reshape=False, order=1, mode="grid-constant", cval=value
+        )
+
+    fused = sf.fuse([turned(RAW.astype(dtype), fill), VISIBLE])
+    expected = sf.fuse([turned(RAW.astype(float), np.nan), VISIBLE])
+    assert np.abs(fused - expected.astype(float)).mean() < 2
+
+
+@pytest.mark.parametrize(("columns", "value"), [([100], 16383), ([100, 101], 0)])
+def test_faulty_columns_do_not_show(columns, value):
+    faulty = RAW.copy()
+    faulty[:, columns] = value
+    errors = sf.fuse([faulty, VISIBLE]) - sf.fuse([RAW, VISIBLE]).astype(float)
+    assert np.abs(errors.mean(axis=(0, 2))).max() < 5
+
+
+def test_a_12_bit_photograph_and_whole_degrees_give_the_usual_picture():
+    expected = sf.fuse([RAW, VISIBLE])
+    assert psnr(sf.fuse([RAW, VISIBLE * np.uint16(16)]) / 257, expected) > 40
+    assert psnr(sf.fuse([(RAW - 7000) // 6 + 150, VISIBLE]), expected) > 30
+
+
 def test_a_small_hot_object_stays_hot():
     hot = RAW.copy()
     hot[200:204, 100:104] = 12_000

@@ -8,7 +8,8 @@ from PIL import Image
 from skimage import data
 
 import sparsefuse as sf
-from tests.images import luma, psnr
+from tests.files import save
+from tests.images import focus_stack, luma, psnr
 from tests.task_cases import cases, exposed
 
 
@@ -41,6 +42,18 @@ def test_brackets_give_a_picture_like_the_middle_exposure(name, stops):
     fused = sf.fuse(brackets)
     assert psnr(fused, middle) > max(psnr(exposed(middle, x), middle) for x in (-2, 2)) + 6
     assert np.mean(luma(fused) > 254) <= np.mean(luma(middle) > 254) + 0.01
+
+
+def test_a_folder_of_brackets_is_not_a_focus_stack(cli):
+    for stops in -2, 0, 2:
+        save(f"shots/{stops}.png", exposed(data.chelsea(), stops))
+    assert "Task: exposure" in cli("fuse", "shots", "-o", "f.png").stderr
+
+
+@pytest.mark.parametrize("name", ["coffee", "chelsea", "astronaut"])
+def test_a_stack_whose_light_fades_is_no_bracket(name):
+    near, far = focus_stack(getattr(data, name)())
+    assert sf.detect_task([near, exposed(far, -1.5)]) == "focus"
 
 
 def test_near_infrared_keeps_the_photographs_colours():

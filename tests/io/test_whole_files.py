@@ -130,3 +130,38 @@ def test_a_volume_of_64_bit_integers_is_fused_like_any_other(cli):
         cli("fuse", "a.nii", "b.nii", "-o", "f.nii")
         results.append(nibabel.load("f.nii").get_fdata())
     assert largest_difference(*results) <= 1
+
+
+@pytest.mark.parametrize(
+    ("dtype", "text"), [("f4", "-3.4028235e+38"), ("f4", "3.40282e+38"), ("i2", "-9999.0")]
+)
+def test_gdals_no_data_value_is_obeyed_however_it_is_written(tmp_path, dtype, text):
+    pixels = np.zeros((9, 9), dtype)
+    pixels[0] = float(text)
+    tifffile.imwrite(tmp_path / "a.tif", pixels, extratags=[(42113, "s", 0, text)])
+    assert_array_equal(sf.open_images(tmp_path / "a.tif")[0].read().opacity, pixels == 0)
+
+
+def test_gdals_mask_is_obeyed(tmp_path):
+    shown = photograph() > 99
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        tiff.write(COLOUR, metadata=None)
+        tiff.write(shown, subfiletype=4, photometric="mask", metadata=None)
+    assert_array_equal(sf.open_images(tmp_path / "a.tif")[0].read().opacity, shown)
+
+
+def test_a_jpeg_with_a_piece_missing_is_refused_but_padding_is_not(tmp_path):
+    save(path := tmp_path / "a.jpg", COLOUR)
+    content, expected = path.read_bytes(), sf.read_image(path)
+    path.write_bytes(content[:-2] + bytes(12) + content[-2:] + b"a maker's trailer")
+    assert_array_equal(sf.read_image(path), expected)
+    path.write_bytes(content[:2000] + content[3000:])
+    with pytest.raises(ValueError, match="damaged"):
+        sf.read_image(path)
+
+
+def test_a_format_without_profiles_gets_srgb(cli):
+    spaces = ImageCms.createProfile("sRGB"), io.BytesIO(ADOBE_RGB)
+    ImageCms.profileToProfile(Image.fromarray(COLOUR), *spaces).save("a.png")
+    cli("fuse", "a.png", "a.png", "-o", "f.bmp")
+    assert psnr(sf.read_image("f.bmp"), COLOUR) > 45

@@ -55,3 +55,9 @@ def test_the_white_frame_of_a_turned_thermal_image_is_left_out(shared):
     frame = regions == regions[0, 0]
     assert frame.mean() > 0.1
     assert np.mean(np.abs(luma(sf.fuse([infrared, visible])) - luma(visible))[frame] > 20) < 0.002
+
+
+def test_a_stray_photograph_in_a_stack_is_refused():
+    frames = [*focus_stack(data.chelsea(), 4), data.coffee()[:300, :451]]
+    with pytest.raises(ValueError, match="source 4 shows another view"):
+        sf.fuse(frames, task="focus")

@@ -46,6 +46,13 @@ def test_slipped_counters_are_refused_before_any_work(cli, saver, thermal, visib
     cli(*command, "--trust-names")
 
 
+def test_a_slip_at_the_last_shot_shows_in_the_file_left_over(cli):
+    save_shots([0, 1, 2, 3, 4], [0, 1, 2, 4])
+    assert (
+        "VIS3.png looks like ir/IR4.png" in cli("batch", "ir", "vi", "-o", "out", status=1).stderr
+    )
+
+
 @pytest.mark.parametrize("saver", [save_shots, save_times])
 def test_true_pairs_pass_whatever_the_clocks(cli, saver):
     saver(range(9), range(9))

@@ -1,13 +1,14 @@
-"""JPEG. Not through imageio, which decodes at a third of the speed, and slows the start a tenth."""
+"""JPEG. Not through imageio, which decodes at a third of the speed, and ignores damage."""
 
 import io
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-import imagecodecs
 import numpy as np
 import PIL.Image
+import simplejpeg
 from PIL import JpegImagePlugin
 
 from sparsefuse.image import Image
@@ -16,7 +17,8 @@ from sparsefuse.image._image import sample_axes
 from sparsefuse.io._exif import described, pillow_options
 from sparsefuse.io._format import Format, Limits
 
-_END = b"\xff\xd9"
+# libjpeg's other warnings are about headers and padding, which sound files have too.
+_DAMAGE = re.compile(r"[Pp]remature end|bad \w+ code|instead of RST|\d{3} extraneous .* 0xd[0-79]")
 
 
 class Jpeg(Format):
@@ -30,13 +32,20 @@ class Jpeg(Format):
         content = path.read_bytes()
         header = JpegImagePlugin.JpegImageFile(io.BytesIO(content))
         limits.check(header.width * header.height)
-        # imagecodecs would not notice that a file is cut off.
-        if header.mode in ("L", "RGB") and content.endswith(_END):
-            image = Image(imagecodecs.jpeg_decode(content), sample_axes(header.mode), header.mode)
-        else:
-            image = from_pillow(header)
-        yield described(image, header.getexif(), header.info)
+        image = _checked(content, header.mode) if header.mode in ("L", "RGB") else None
+        yield described(image or from_pillow(header), header.getexif(), header.info)
 
     def write(self, file: IO[bytes], image: Image) -> None:
         options = {"quality": 95, "subsampling": "4:4:4", **pillow_options(image.metadata)}
         PIL.Image.fromarray(image.to_array()).save(file, "JPEG", **options)
+
+
+def _checked(content: bytes, roles: str) -> Image | None:
+    """Return None for a file that is unusual, but not damaged."""
+    try:
+        pixels = simplejpeg.decode_jpeg(content, "GRAY" if roles == "L" else "RGB", strict=True)
+    except ValueError as error:
+        if _DAMAGE.search(str(error)):
+            raise ValueError(f"it is truncated or damaged ({error})") from None
+        return None
+    return Image(pixels[..., 0] if roles == "L" else pixels, sample_axes(roles), roles)

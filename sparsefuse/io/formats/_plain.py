@@ -17,7 +17,7 @@ from sparsefuse.io._format import Format, Limits
 
 class _ThroughImageio(Format):
     dtypes: Any = (np.uint8,)
-    holds_alpha = False
+    holds_alpha = holds_profile = False
     extension: str
     options: ClassVar[dict[str, Any]] = {}
 
@@ -45,7 +45,7 @@ class Bmp(_ThroughImageio):
 
 class Webp(_ThroughImageio):
     signature, extension = b"RIFF....WEBP", ".webp"
-    holds_alpha = True
+    holds_alpha = holds_profile = True
     max_side = 16_383
     options: ClassVar[dict[str, Any]] = {"lossless": True, "method": 1, "exact": True}
 

@@ -44,24 +44,39 @@ class Tiff(Format):
                     keep = limits.scratch.keep if limits.scratch else lambda pixels: pixels
                     pixels = stacked([keep(each.pixels) for each in channels])
                     image = image.replace(pixels=pixels, axes="C" + image.axes)
-                yield described(image, exif, info)
+                yield described(_masked(image, path, tiff, limits), exif, info)
 
     def write(self, file: IO[bytes], image: Image) -> None:
         write_tiff(file, image)
 
 
 def _pages(tiff: Any) -> list[tuple[Any, int]]:
-    """Return the pages as large as the first, each with the frames to skip after its own."""
+    """Return the pages of the largest size, each with the frames to skip after its own."""
     everything = [page for page in tiff.pages if not (page.is_reduced or page.is_mask)]
     if not everything or _is_cut_off(tiff):
         raise ValueError("it is truncated" if everything else "it is truncated, or holds no image")
-    pages = [page for page in everything if page.shape == everything[0].shape]
+    largest = max(everything, key=n_pixels)
+    pages = [page for page in everything if page.shape == largest.shape]
     if len(pages) < len(everything):
         _logger.warning("Leaving out %d TIFF pages of other sizes.", len(everything) - len(pages))
     # Past 4 GB, ImageJ describes only the first page, and the others' pixels follow it.
     series = tiff.series[0]
     n_following = series.size // pages[0].size if series.is_truncated else 1
     return [(page, skipped) for page in pages for skipped in range(n_following)]
+
+
+def _masked(image: Image, path: Path, tiff: Any, limits: Limits) -> Image:
+    """GDAL may mark the gaps on a page of their own."""
+    page = next((x for x in tiff.pages if x.is_mask and x.shape == image.shape), None)
+    if page is None or image.outer_axes:
+        return image
+    shown, pixels = samples_of(path, page, 0, limits), image.pixels
+
+    def read(region: Any) -> Any:
+        gaps = np.atleast_3d(shown[region]) == 0
+        return gaps.repeat(len(image.roles), axis=2) if "S" in image.axes else gaps[..., 0]
+
+    return image.replace(mask=LazyRaster(pixels.shape, np.dtype(bool), read))
 
 
 def _is_cut_off(tiff: Any) -> bool:

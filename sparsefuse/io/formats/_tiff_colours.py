@@ -39,7 +39,9 @@ class ColourModel(NamedTuple):
             # Some programs write 8-bit entries, against the specification.
             palette = (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)
             palette = palette if np.ptp(palette, axis=1).any() else palette[:, 0]
-        no_data = page.nodata if "GDAL_NODATA" in page.tags else None
+        # tifffile's own `nodata` is 0 for the float32 limits, and for a decimal point in integers.
+        text = page.tags.valueof("GDAL_NODATA")
+        no_data = float(text.replace(",", ".")) if text else None
         extras = tuple(page.extrasamples)
         if kind == PHOTOMETRIC.MINISBLACK and page.samplesperpixel == 3 and not any(extras):
             kind, extras = PHOTOMETRIC.RGB, ()  # As scientific programs write it, unlabelled
@@ -87,7 +89,15 @@ class ColourModel(NamedTuple):
         elif self.kind == PHOTOMETRIC.SEPARATED:
             colours = like_samples((white - colours[..., :3]) * (1 - colours[..., 3:] / white))
         if alpha is None and self.no_data is not None:
-            has_data = (channels[..., :count] != self.no_data).any(axis=2, keepdims=True)
+            # The tag's digits are often fewer than the samples'.
+            tolerance = 1e-6 * abs(self.no_data) * (channels.dtype.kind == "f")
+            is_fill = np.isclose(
+                channels[..., :count],
+                np.float64(self.no_data),
+                0,
+                np.nan_to_num(tolerance, posinf=0),
+            )
+            has_data = ~is_fill.all(axis=2, keepdims=True)
             if channels.dtype.kind == "f":
                 colours = np.where(has_data, colours, np.nan)
             else:
