@@ -71,7 +71,7 @@ def real_stack(name):
     ]
     with tempfile.TemporaryDirectory() as folder:
         *paths, theirs = (f"{folder}/{index}.tif" for index in range(len(frames) + 1))
-        list(map(write_image, paths, frames))
+        list(map(write_image, paths, frames, strict=True))
         run("-o", theirs, *paths, program=ENFUSE)
         results = sf.fuse(frames, align=False), sf.read_image(theirs)[..., :3]
     lumas = np.array([*frames, *results]) @ np.float32([0.299, 0.587, 0.114])

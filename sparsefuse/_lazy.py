@@ -1,12 +1,10 @@
 """A list that holds nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any
 
 
-class Lazy(Sequence[Item]):
+class Lazy[Item](Sequence[Item]):
     """Makes an item each time that it is asked for one."""
 
     def __init__(self, length: int, make: Callable[[int], Item]) -> None:

@@ -4,9 +4,7 @@ import contextlib
 import operator
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any
 
 _bar_options: ContextVar[dict[str, Any] | None] = ContextVar("bar_options", default=None)
 
@@ -29,7 +27,9 @@ def _using(options: dict[str, Any] | None) -> Iterator[None]:
         _bar_options.reset(token)
 
 
-def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
+def track[Item](
+    items: Iterable[Item], description: str, total: int | None = None
+) -> Iterable[Item]:
     options = _bar_options.get()
     if options is None:
         from sparsefuse._threads import until_stopped

@@ -82,11 +82,11 @@ class Grid(NamedTuple):
     column_edges: Sequence[int]
 
     @classmethod
-    def regular(cls, shape: Sequence[int], tile: Sequence[int]) -> "Grid":
+    def regular(cls, shape: Sequence[int], tile: Sequence[int]) -> Grid:
         return cls(*([*range(0, shape[axis], tile[axis]), shape[axis]] for axis in (0, 1)))
 
     @classmethod
-    def even(cls, region: Region, side: int, unit: int = 1) -> "Grid":
+    def even(cls, region: Region, side: int, unit: int = 1) -> Grid:
         """Cut a region into nearly equal tiles of about `side`, at multiples of `unit` into it."""
         edges = []
         for span, length in zip(region, shape_of(region), strict=True):

@@ -7,12 +7,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextvars import ContextVar
-from typing import TypeVar
 
 from sparsefuse._checks import positive_int
-
-Block = TypeVar("Block")
-Result = TypeVar("Result")
 
 _stops: ContextVar[tuple[threading.Event, ...]] = ContextVar("stops", default=())
 """Those of the pools that this thread works for."""
@@ -22,12 +18,10 @@ def thread_count(n_threads: int | None) -> int:
     """Return `n_threads`, or for None the number of cores that this process may use."""
     if n_threads is not None:
         return positive_int(n_threads, "n_threads")
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
-def map_blocks(
+def map_blocks[Block, Result](
     function: Callable[[Block], Result], blocks: Iterable[Block], n_threads: int | None
 ) -> Iterator[Result]:
     """Yield `function(block)` in order, with a bounded number of results waiting.
@@ -54,7 +48,7 @@ def map_blocks(
         pool.shutdown(cancel_futures=True)
 
 
-def until_stopped(items: Iterable[Block]) -> Iterator[Block]:
+def until_stopped[Block](items: Iterable[Block]) -> Iterator[Block]:
     """Yield the items for as long as this thread's work is wanted."""
     stops = _stops.get()
     for item in items:

@@ -46,7 +46,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         is_first_call = False
         try:
             return dispatcher(*arguments)
-        except (EOFError, pickle.UnpicklingError, OSError):  # A damaged cache, or a full disk
+        except EOFError, pickle.UnpicklingError, OSError:  # A damaged cache, or a full disk
             for path in cache_files():
                 path.unlink(missing_ok=True)
             return dispatcher(*arguments)

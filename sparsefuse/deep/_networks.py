@@ -18,7 +18,7 @@ class Borders(NamedTuple):
     bottom: int = 1
 
     @classmethod
-    def of(cls, tile: tuple[slice, slice], shape: Sequence[int]) -> "Borders":
+    def of(cls, tile: tuple[slice, slice], shape: Sequence[int]) -> Borders:
         rows, columns = (
             (int(x.start == 0), int(x.stop == n)) for x, n in zip(tile, shape, strict=True)
         )

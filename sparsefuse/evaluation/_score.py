@@ -132,7 +132,7 @@ class Scorer:
         self._truth = None if truth is None else self._fill(np.empty_like(self._levels[0]), truth)
 
     @classmethod
-    def from_files(cls, paths: Sequence[Path], truth: Path | None, options: Options) -> "Scorer":
+    def from_files(cls, paths: Sequence[Path], truth: Path | None, options: Options) -> Scorer:
         images = [read_one(path, Limits()) for path in paths]
         return cls(images, read_one(truth, Limits()) if truth else None, options)
 

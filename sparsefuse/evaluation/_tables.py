@@ -63,7 +63,8 @@ def plain_table(comparison: Comparison) -> str:
     rows = _cells(comparison, str, ("", " (lower)"), {1: "*{}"})
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)])
+        for row in rows
     ]
     return "\n".join([*lines, "* is best.", *legend(comparison)])
 

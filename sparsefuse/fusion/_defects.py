@@ -13,6 +13,7 @@ TELEMETRY_ROWS = 4  # Cameras put their own numbers in the first or last rows.
 _STEPS = np.array([(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x]).T
 # In spreads of the neighbours. A lens spills a tenth of any real hot point onto those.
 _DEAD, _STUCK = 4, 16
+_LEAST_LINE = 16
 
 
 def are_suspect(values: NDArray[Any], window: Window) -> NDArray[np.bool_]:
@@ -24,10 +25,11 @@ def mended(layer: Layer, window: Window, region: Region, height: int) -> Layer:
     pixels, rows = _repaired(layer.pixels, window), np.arange(region[0].start, region[0].stop)
     is_lost = pixels < window.low - window.span
     is_at_end = np.minimum(rows, height - 1 - rows) < TELEMETRY_ROWS
-    is_lost[is_at_end & (is_lost.mean(axis=1) > 0.02)] = True
+    is_lost[is_at_end & (np.diff(is_lost).sum(axis=1) > 2)] = True  # A fill is all of a piece.
     if (is_hot := pixels > window.high + window.span).any():
         for axis in 0, 1:  # A stuck line has one value from end to end.
-            is_lost |= (is_hot & (pixels == pixels.take([0], axis))).all(axis, keepdims=True)
+            is_stuck = is_hot & (pixels == pixels.take([0], axis))
+            is_lost |= is_stuck.sum(axis, keepdims=True) >= max(pixels.shape[axis], _LEAST_LINE)
     if not is_lost.any():
         return layer._replace(pixels=pixels)
     opacity = np.float32(1) * ~widened(is_lost) * (1 if layer.opacity is None else layer.opacity)

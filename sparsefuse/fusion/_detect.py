@@ -53,7 +53,7 @@ def detected_task(images: Sequence[Image], surveys: Sequence[Survey], is_rig: bo
     chosen = np.linspace(0, len(images) - 1, min(len(images), 9)).round().astype(int).tolist()
     images, surveys = [images[at] for at in chosen], [surveys[at] for at in chosen]
     shared = levels_of(surveys, Task.FOCUS, [None] * len(surveys))
-    surveys = list(map(_in_one_space, surveys, shared, conversions(images, images[0])))
+    surveys = list(map(_in_one_space, surveys, shared, conversions(images, images[0]), strict=True))
     planes = _thumbnails(surveys, shared)
     chromas = [x.chroma() / y.window.span for x, y in zip(surveys, shared, strict=True)]
     are_colour = min(chromas) > _COLOURFUL
@@ -101,7 +101,9 @@ def _differ_in_focus(surveys: Sequence[Survey], levels: Sequence[Levels], planes
     """Whether the darkest and the brightest frame are each much the sharper somewhere."""
     ends = np.argsort(planes.mean(axis=(1, 2)))[[0, -1]]
     pair = [luma(surveys[at].overview.pixels, levels[at].window) for at in ends]
-    energies = np.array([_cells(absolute_laplacian(np.float32(x)) ** 2, 8) for x in _matched(pair)])
+    energies = np.array(
+        [_cells(absolute_laplacian(x.astype(np.float32)) ** 2, 8) for x in _matched(pair)]
+    )
     leads = np.subtract(*np.log(energies + _CONTRAST_FLOOR**2))
     low, high = np.quantile(leads, [0.1, 0.9])
     return bool(min(-low, high) > _SHARPER)

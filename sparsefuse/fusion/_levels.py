@@ -37,7 +37,7 @@ def levels_of(
 ) -> list[Levels]:
     scales = [picture_window(each) for each in surveys]
     if task.is_thermal:
-        scales = list(map(_scale_in_a_thermal_pair, surveys, scales))
+        scales = list(map(_scale_in_a_thermal_pair, surveys, scales, strict=True))
     if isinstance(given, Window):
         given = [given if x else None for x in _meant_by_one_range(surveys, scales, task)]
     if task.same_sensor or len({(x.extremes.dtype, *x.extremes) for x in surveys}) == 1:

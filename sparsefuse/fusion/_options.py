@@ -55,7 +55,7 @@ class Options:
                 raise OptionError("give either a transform or align, not both")
         _ = self.configured_method, self.rig, self.colours  # They too fail before any work.
 
-    def replace(self, **changes: Any) -> "Options":
+    def replace(self, **changes: Any) -> Options:
         return dataclasses.replace(self, **changes)
 
     @functools.cached_property

@@ -123,7 +123,7 @@ def _draw_picture(
     if not job.wants_weights:
         layers = [layer._replace(opacity=x) for layer, x in zip(layers, shares, strict=True)]
     elif scene.task.is_bracketed:
-        layers = list(map(without_highlights, layers, windows))
+        layers = list(map(without_highlights, layers, windows, strict=True))
     core = Fusion(plane[job.core], weights[:, *job.core] if job.wants_weights else None)  # type: ignore[index]
     layers = [layer.cropped(job.core) for layer in layers]
     fused = restore(core, layers, windows, dtype, window, job.n_threads)

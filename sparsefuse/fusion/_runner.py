@@ -25,7 +25,7 @@ class Runner:
         self.gather: Callable[[Iterable[Any]], list[Any]] = list
 
     @staticmethod
-    def of(images: Sequence[Image], n_threads: int | None, scratch: Scratch | None) -> "Runner":
+    def of(images: Sequence[Image], n_threads: int | None, scratch: Scratch | None) -> Runner:
         if not any(hasattr(each.pixels, "dask") for each in images):
             return Runner(n_threads, scratch)
         from sparsefuse.fusion._dask import DaskRunner

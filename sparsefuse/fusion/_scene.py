@@ -89,7 +89,7 @@ class Scene(NamedTuple):
         follows_weights = self.task.same_sensor and all(x.has_colour for x in self.images)
         return Job(self.task, n_threads, follows_weights, self.options.device, self.shape)
 
-    def updated(self, **changes: Sequence[Any]) -> "Scene":
+    def updated(self, **changes: Sequence[Any]) -> Scene:
         """Give fields of the sources a new value for each."""
         values = (
             dict(zip(changes, each, strict=True)) for each in zip(*changes.values(), strict=True)
@@ -107,8 +107,8 @@ class Scene(NamedTuple):
                 Layer(pixels, opacity), source.levels.window, read, image.shape[0]
             )
         if source.border is not None and not (is_inside := inside(source.border, read)).all():
-            least = np.float32(_LAST_RESORT * self.task.same_sensor)
-            pixels, opacity = pixels.copy(), np.maximum(is_inside, least)
+            kept = np.maximum(is_inside, np.float32(_LAST_RESORT * self.task.same_sensor))
+            pixels, opacity = pixels.copy(), kept if opacity is None else kept * opacity
         if goes_on and opacity is not None and source.continuation is not None:
             fill_from(source.continuation, Layer(pixels, opacity), read, image.shape)
         if source.significance < 1:
@@ -122,7 +122,7 @@ class Scene(NamedTuple):
             else warped(layer, source.matrix, (read, region), n_threads)
         )
 
-    def showing(self, images: Sequence[Image], surveys: Sequence[Survey | None]) -> "Scene":
+    def showing(self, images: Sequence[Image], surveys: Sequence[Survey | None]) -> Scene:
         """Return the scene with other pictures from the same sources, such as the next frames."""
         sources = []
         for image, source, seen in zip(images, self.sources, surveys, strict=True):
@@ -138,7 +138,8 @@ class Scene(NamedTuple):
                 overview, steps = seen.overview, overview_steps(image.shape)
                 if source.border is not None:
                     is_inside = inside(source.border * [*steps, 1], whole(overview.pixels.shape))
-                    overview = overview._replace(opacity=np.float32(1) * is_inside)
+                    opacity = np.float32(1) if overview.opacity is None else overview.opacity
+                    overview = overview._replace(opacity=opacity * is_inside)
                 source = source._replace(
                     significance=significance(seen, source.levels, self.task),
                     continuation=continuation(overview),
@@ -148,12 +149,21 @@ class Scene(NamedTuple):
             sources = [each._replace(significance=1) for each in sources]
         return self._replace(images=images, sources=sources)
 
-    def at(self, index: tuple[int, ...]) -> "Scene":
+    def at(self, index: tuple[int, ...]) -> Scene:
         """Return one slice. A source that lacks an outer axis serves all along it."""
         if not index:
             return self
         images = [
-            x.at(tuple(map(int.__mod__, index[len(index) - len(x.outer_shape) :], x.outer_shape)))
+            x.at(
+                tuple(
+                    map(
+                        int.__mod__,
+                        index[len(index) - len(x.outer_shape) :],
+                        x.outer_shape,
+                        strict=True,
+                    )
+                )
+            )
             for x in self.images
         ]
         return self.showing(

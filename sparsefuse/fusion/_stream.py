@@ -108,7 +108,9 @@ class Stream:
                 )
                 for was, target, seen in zip(self.scene.sources, targets, surveys, strict=True)
             )
-            windows = targets if is_lost else list(map(drifted, scene.windows, targets))
+            windows = (
+                targets if is_lost else list(map(drifted, scene.windows, targets, strict=True))
+            )
             levels = [x._replace(window=y) for x, y in zip(levels, windows, strict=True)]
             is_cut |= is_lost and all(each.significance == 1 for each in scene.sources)
             scene = scene.updated(levels=levels)

@@ -33,7 +33,7 @@ class Tile:
         self._backdrops: dict[int, Plane] = {}
 
     @staticmethod
-    def for_method(scene: Scene, core: Region, region: Region, n_threads: int) -> "Tile":
+    def for_method(scene: Scene, core: Region, region: Region, n_threads: int) -> Tile:
         if scene.is_unlike_pair and any(x.is_incomplete for x in scene.sources):
             return _PairTile(scene, core, region, n_threads)
         tiling = scene.method.tiling(scene.job()) if shape_of(core) != scene.shape else None

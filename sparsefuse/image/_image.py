@@ -56,7 +56,7 @@ class Layer(NamedTuple):
     def has_colour(self) -> bool:
         return self.pixels.ndim == 3
 
-    def cropped(self, region: Region) -> "Layer":
+    def cropped(self, region: Region) -> Layer:
         return Layer(self.pixels[region], None if self.opacity is None else self.opacity[region])
 
 

@@ -22,8 +22,9 @@ Conversion = tuple[bytes, bytes]
 def profile_for_gamma(exponent: float, has_colour: bool) -> bytes:
     """Return the profile of values that give light when raised to `exponent`."""
     primaries = {"primaries": _SRGB_PRIMARIES} if has_colour else {}
-    space = "rgb" if has_colour else "gray"
-    return imagecodecs.cms_profile(space, whitepoint=_D65, gamma=exponent, **primaries)
+    return imagecodecs.cms_profile(
+        "rgb" if has_colour else "gray", whitepoint=_D65, gamma=exponent, **primaries
+    )
 
 
 def own_profile(image: Image) -> bytes | None:

@@ -52,6 +52,6 @@ def _checked(entry: Any) -> Window:
         window = Window(float(low), float(high))
         if -math.inf < window.low < window.high < math.inf:
             return window
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise OptionError(f"data_range must be a positive number or (low, high), got {entry!r}")

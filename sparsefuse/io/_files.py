@@ -95,7 +95,7 @@ def reading(path: FilePath) -> Iterator[None]:
     """Turn whatever a decoder raises on a bad file into one error that names the file."""
     try:
         yield
-    except (MemoryError, DiskFullError, MissingExtraError):
+    except MemoryError, DiskFullError, MissingExtraError:
         raise
     except Exception as error:
         kind = type(error) if isinstance(error, FileNotFoundError | PermissionError) else ValueError

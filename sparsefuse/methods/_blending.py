@@ -142,7 +142,7 @@ def _blended(
             return mean + settings.brightest_share * (np.max(planes, axis=0) - mean)
         return base
     bands, smaller = _split(planes, n_threads)
-    is_clean = all(map(operator.is_, planes, views))
+    is_clean = all(map(operator.is_, planes, views, strict=True))
     seen, smaller_views = (bands, smaller) if is_clean else _split(views, n_threads)
     coarser = np.array([reduce(even_sided(each), n_threads) for each in gradients])
     rest = settings._replace(levels=settings.levels[1:])

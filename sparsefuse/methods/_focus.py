@@ -111,7 +111,9 @@ def _shares(measured: Sequence[Plane], n_threads: int) -> Plane:
     guided = guided_filter(functools.reduce(np.add, small) / len(small) - 0.5, *_REGION)
     assign(lambda source: guided(box_mean(votes(source), _VOTE_RADIUS)))
     _share_out(shares, 0.01)
-    composite, own_energy = functools.reduce(np.add, map(np.multiply, shares, measured))
+    composite, own_energy = functools.reduce(
+        np.add, map(np.multiply, shares, measured, strict=True)
+    )
     guided = guided_filter(composite - 0.5, *_EDGE)
     # A hair is outvoted by its surroundings, so a far sharper pixel overrules its region. Near a
     # boundary or border it does not, since the spread of a blurred edge passes for sharpness there.

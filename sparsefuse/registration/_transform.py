@@ -24,7 +24,7 @@ class Transform(NamedTuple):
     reference: int
 
     @classmethod
-    def stretching(cls, sizes: list[tuple[int, int]], reference: int) -> "Transform":
+    def stretching(cls, sizes: list[tuple[int, int]], reference: int) -> Transform:
         matrices = [np.diag([*np.divide(size, sizes[reference]), 1]) for size in sizes]
         return cls(np.array(matrices), sizes, reference)
 

@@ -121,6 +121,6 @@ def _views(paths: Sequence[Path], options: Options) -> list[Any]:
             images = [read_one(path, Limits(_MAX_PIXELS)) for path in paths]
             scene = prepare(images, options)
             layers = (scene.layer(at, whole(scene.shape)).pixels for at in range(len(paths)))
-            return list(map(edge_spectrum, map(luma, layers, scene.windows)))
-    except (ValueError, OSError):
+            return list(map(edge_spectrum, map(luma, layers, scene.windows, strict=True)))
+    except ValueError, OSError:
         return []

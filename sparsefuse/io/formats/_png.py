@@ -49,9 +49,10 @@ class Png(Format):
 
     def write(self, file: IO[bytes], image: Image) -> None:
         # On photographs, run lengths alone pack as well as a search for repeats.
-        settings = {"level": 1, "filter": imagecodecs.PNG.FILTER.PAETH, "strategy": zlib.Z_RLE}
-        pixels = np.ascontiguousarray(image.to_array())
-        encoded = memoryview(imagecodecs.png_encode(pixels, **settings))
+        pixels, paeth = np.ascontiguousarray(image.to_array()), imagecodecs.PNG.FILTER.PAETH
+        encoded = memoryview(
+            imagecodecs.png_encode(pixels, level=1, filter=paeth, strategy=zlib.Z_RLE)
+        )
         # imagecodecs writes no metadata, so its chunks come from a stub of Pillow's.
         extras, options = PngImagePlugin.PngInfo(), pillow_options(image.metadata)
         if gamma := image.metadata.gamma:

@@ -67,7 +67,7 @@ def _pages(tiff: Any) -> list[tuple[Any, int]]:
 
 def _masked(image: Image, path: Path, tiff: Any, limits: Limits) -> Image:
     """GDAL may mark the gaps on a page of their own."""
-    page = next((x for x in tiff.pages if x.is_mask and x.shape == image.shape), None)
+    page = next((x for x in tiff.pages if x.keyframe.is_mask and x.shape == image.shape), None)
     if page is None or image.outer_axes:
         return image
     shown, pixels = samples_of(path, page, 0, limits), image.pixels

@@ -26,7 +26,7 @@ class ColourModel(NamedTuple):
     n_samples: int
 
     @classmethod
-    def of(cls, page: Any) -> "ColourModel":
+    def of(cls, page: Any) -> ColourModel:
         kind, palette = page.photometric, None
         if kind == PHOTOMETRIC.YCBCR and page.compression in (6, 7):  # JPEG is decoded to RGB.
             kind = PHOTOMETRIC.RGB

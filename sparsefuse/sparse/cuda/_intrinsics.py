@@ -162,7 +162,7 @@ def add_outer(_: Any, tile: Any, weights: Any, values: Any) -> _Generated:
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
         sums, left, right = (cgutils.unpack_tuple(builder, each) for each in args)
         products = [builder.fmul(weight, value) for weight in left for value in right]
-        return cgutils.pack_array(builder, list(map(builder.fadd, sums, products)))
+        return cgutils.pack_array(builder, list(map(builder.fadd, sums, products, strict=True)))
 
     return tile(tile, weights, values), generate
 
@@ -173,7 +173,7 @@ def add_magnitudes(_: Any, tile: Any, other: Any) -> _Generated:
         sums, values = (cgutils.unpack_tuple(builder, each) for each in args)
         magnitude = context.get_function(abs, tile.dtype(tile.dtype))
         sizes = [magnitude(builder, [value]) for value in values]
-        return cgutils.pack_array(builder, list(map(builder.fadd, sums, sizes)))
+        return cgutils.pack_array(builder, list(map(builder.fadd, sums, sizes, strict=True)))
 
     return tile(tile, other), generate
 
