@@ -5,6 +5,7 @@ from ._tasks import Task as Task
 from .evaluation._compare import compare as compare
 from .evaluation._score import score as score
 from .fusion._arrays import decision_map as decision_map
+from .fusion._arrays import depth_map as depth_map
 from .fusion._arrays import detect_task as detect_task
 from .fusion._arrays import fuse as fuse
 from .fusion._arrays import register as register

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sparsefuse._tasks import DEFAULT_METHOD, Task
 from sparsefuse.fusion._options import Options
 from sparsefuse.fusion._prepare import aligner, inspect, prepare
-from sparsefuse.fusion._render import indices, masks, picture
+from sparsefuse.fusion._render import depths, indices, masks, picture
 from sparsefuse.fusion._tiling import fuse_scene
 from sparsefuse.image import DataRange, Image, as_image
 from sparsefuse.image._arrays import is_one_colour_image
@@ -28,6 +28,7 @@ def fuse(
     reference: int | None = None,
     align: bool | None = None,
     transform: Transform | FilePath | None = None,
+    crop: bool = False,
     denoise: bool = False,
     decision_map: ArrayLike | None = None,
     colormap: str | None = None,
@@ -59,10 +60,12 @@ def fuse(
         By default, only a focus stack that is visibly misaligned is aligned.
     transform : Transform or path, optional
         An alignment from `register`.
+    crop : bool, default=False
+        Trim the result to what every source covers.
     denoise : bool, default=False
         With `auto`, estimate each source's noise and remove it.
     decision_map : array_like of shape (H, W), optional
-        With `auto`, the source to copy each pixel from, such as an edited `decision_map(images)`.
+        With `auto`, an edited `decision_map(images)`. Where it was painted, that source is copied.
     colormap : str, optional
         A Matplotlib colour map for the first source, if that is a scalar PET or thermal image.
     tile_size : int, optional
@@ -89,6 +92,7 @@ def fuse(
         reference=reference,
         align=align,
         transform=transform,
+        crop=crop,
         denoise=denoise,
         colormap=colormap,
         tile_size=tile_size,
@@ -119,6 +123,24 @@ def decision_map(
     settings: dict[str, Any] = {"data_range": data_range, "align": align, "n_threads": n_threads}
     scene = prepare(as_images(images), Options(task=Task.FOCUS, denoise=denoise, **settings))
     return np.asarray(fuse_scene(scene, indices(scene))[0].pixels, np.intp)
+
+
+def depth_map(
+    images: Iterable[ArrayLike | Image],
+    *,
+    data_range: DataRange = None,
+    align: bool | None = None,
+    crop: bool = False,
+    n_threads: int | None = None,
+) -> NDArray[np.float32]:
+    """Return where along a focus stack each pixel is sharp, or NaN if it never is.
+
+    The frames must be in order. The unit is frames, from 0; or, for images from a file that gives
+    the step between them, that file's unit.
+    """
+    settings: dict[str, Any] = {"data_range": data_range, "align": align, "n_threads": n_threads}
+    scene = prepare(as_images(images), Options(task=Task.FOCUS, crop=crop, **settings))
+    return np.asarray(fuse_scene(scene, depths(scene))[0].pixels)
 
 
 def register(

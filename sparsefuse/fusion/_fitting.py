@@ -21,7 +21,7 @@ def fitted(scene: Scene, runner: Runner) -> Scene:
         return scene
     regions: list[Any] = [whole(scene.shape)]
     if math.prod(scene.shape) > min(_MAX_PIXELS, _MAX_PIXELS_IN_ALL // len(scene.images)):
-        count = 12 if len(scene.images) <= 8 else 8
+        count = 12 if len(scene.images) <= 8 else 8 if len(scene.images) <= 64 else 6
         regions = list(itertools.product(*(_pieces(side, count) for side in scene.shape)))
     places = list(np.ndindex(scene.outer_shape))
     slices = map(scene.at, places[:: -(-len(places) // _N_SLICES)])
@@ -48,6 +48,7 @@ def _sample(scene: Scene, region: Region, n_threads: int) -> list[Any]:
         if opacity is not None:
             pixels = np.where((opacity > 0).T, pixels.T, window.low).T
         pieces.append(luma(pixels, window, n_threads)[np.newaxis])
-        is_wanted = scene.method.cleans_colours and scene.images[index].has_colour
-        pieces.append(unit_range(pixels, window)[np.newaxis] if is_wanted else None)
+        step = 1 if scene.method.cleans_colours else 2
+        is_wanted = scene.images[index].has_colour and (step == 1 or scene.task.chooses)
+        pieces.append(unit_range(pixels[::step, ::step], window)[np.newaxis] if is_wanted else None)
     return pieces

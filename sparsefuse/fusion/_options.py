@@ -43,12 +43,14 @@ class Options:
     device: str = "cpu"
     max_pixels: int | None = None
     keep_location: bool = False
+    crop: bool = False
 
     def __post_init__(self) -> None:
         if self.task is not None:
             _checks.one_of(self.task, TASKS, "task")
         if self.tile_size is not None:
             _checks.positive_int(self.tile_size, "tile_size")
+        _checks.boolean(self.crop, "crop")
         if self.align is not None:
             _checks.boolean(self.align, "align")
             if self.transform is not None:

@@ -19,13 +19,12 @@ from sparsefuse.fusion._colour import (
 )
 from sparsefuse.fusion._gaps import seen_by_any, with_gaps
 from sparsefuse.fusion._levels import output_window
-from sparsefuse.fusion._mixing import mix
 from sparsefuse.fusion._scene import Scene
 from sparsefuse.fusion._tile import Tile
 from sparsefuse.image import Image, Raster, Window, full_window
 from sparsefuse.image._image import sample_axes, sample_shape
 from sparsefuse.image._luma import unit_range
-from sparsefuse.methods._base import Fusion, Selection
+from sparsefuse.methods._base import Composite, Fusion
 
 
 class Rendering(NamedTuple):
@@ -33,7 +32,9 @@ class Rendering(NamedTuple):
 
     dtype: np.dtype[Any]
     roles: str
-    draw: Callable[[Fusion | Selection, Tile], NDArray[Any]]
+    draw: Callable[[Fusion | Composite, Tile], NDArray[Any]]
+    needs_depth: bool = False
+    stays_whole: bool = False
 
 
 def picture(scene: Scene, dtype: np.dtype[Any] | None = None) -> Rendering:
@@ -73,7 +74,16 @@ def _roles(scene: Scene) -> str:
 def indices(scene: Scene) -> Rendering:
     """The first source of the largest weight at each pixel."""
     dtype = np.min_scalar_type(len(scene.images))
-    return Rendering(dtype, "L", functools.partial(_draw_indices, dtype))
+    return Rendering(
+        dtype, "L", functools.partial(_draw_indices, dtype), needs_depth=True, stays_whole=True
+    )
+
+
+def depths(scene: Scene) -> Rendering:
+    """In frames from 0 or, where the file gives the step between them, in its unit."""
+    calibration = scene.images[scene.reference].metadata.calibration
+    draw = functools.partial(_draw_depths, (calibration and calibration.z_step) or 1)
+    return Rendering(np.dtype(np.float32), "L", draw, needs_depth=True)
 
 
 def _is_transparent(scene: Scene) -> bool:
@@ -89,23 +99,21 @@ def _is_transparent(scene: Scene) -> bool:
 
 
 def _draw_picture(
-    dtype: np.dtype[Any], has_alpha: bool, fusion: Fusion | Selection, tile: Tile
+    dtype: np.dtype[Any], has_alpha: bool, fusion: Fusion | Composite, tile: Tile
 ) -> NDArray[Any]:
     scene, job = tile.scene, tile.job
     window = output_window(dtype, scene.dtype, [x.levels for x in scene.sources], scene.reference)
     opaque = scene.images[scene.reference].opaque if dtype == scene.dtype else None
     alpha = (opaque or full_window(dtype).high) if has_alpha else None
-    if (
-        isinstance(fusion, Selection)
-        and (job.wants_weights or not scene.has_colour)
-        and scene.options.colours is None
-    ):
-        values, opacity = mix(fusion, tile)
-        if fusion.offset is not None:
-            values = np.transpose(values.T + fusion.offset[job.core].T)
-        fused = in_range(np.clip(values, 0, 1, out=values), dtype, window).astype(dtype)
-        return with_gaps(fused, opacity, window, alpha)
-    plane, weights = fusion.applied(list(tile.planes)) if isinstance(fusion, Selection) else fusion
+    if isinstance(fusion, Composite) and scene.options.colours is None:
+        channels = np.clip(fusion.channels[:, *job.core], 0, 1)
+        fused = np.stack(
+            list(in_range(channels, dtype, window)), axis=2, dtype=dtype, casting="unsafe"
+        )
+        return with_gaps(
+            fused if scene.has_colour else fused[..., 0], fusion.opacity[job.core], window, alpha
+        )
+    plane, weights = (fusion.luma(), None) if isinstance(fusion, Composite) else fusion
     if job.wants_weights and weights is None:
         weights = derived_weights(plane, tile.planes, job.n_threads)
     layers, windows = list(map(tile.layer, range(len(scene.images)))), list(scene.windows)
@@ -130,7 +138,7 @@ def _draw_picture(
     return with_gaps(fused, opacity, window, alpha)
 
 
-def _draw_mask(samples: tuple[int, ...], fusion: Fusion | Selection, tile: Tile) -> NDArray[Any]:
+def _draw_mask(samples: tuple[int, ...], fusion: Fusion | Composite, tile: Tile) -> NDArray[Any]:
     core = tile.job.core
     opacity = seen_by_any(tile.layer(index, core) for index in range(len(tile.scene.images)))
     mask = np.zeros(shape_of(core) + samples, bool)
@@ -138,13 +146,16 @@ def _draw_mask(samples: tuple[int, ...], fusion: Fusion | Selection, tile: Tile)
     return mask
 
 
-def _draw_indices(dtype: np.dtype[Any], fusion: Fusion | Selection, tile: Tile) -> NDArray[Any]:
-    if fusion.weights is None:
+def _draw_indices(dtype: np.dtype[Any], fusion: Fusion | Composite, tile: Tile) -> NDArray[Any]:
+    indices = fusion.indices if isinstance(fusion, Composite) else None
+    if isinstance(fusion, Fusion) and fusion.weights is not None:
+        indices = fusion.weights.argmax(axis=0)
+    if indices is None:
         raise OptionError("only auto and gff give a decision map, and auto only for --task focus")
-    core = tile.job.core
-    heaviest, largest = np.zeros(shape_of(core), dtype), np.zeros(shape_of(core), np.float32)
-    for index, weight in enumerate(fusion.weights):
-        if weight is not None:
-            heaviest[weight[core] > largest] = index
-            np.maximum(largest, weight[core], out=largest)
-    return heaviest
+    return indices[tile.job.core].astype(dtype)
+
+
+def _draw_depths(step: float, fusion: Fusion | Composite, tile: Tile) -> NDArray[Any]:
+    if not isinstance(fusion, Composite) or fusion.depths is None:
+        raise OptionError("only auto gives a depth map, and only for --task focus")
+    return np.float32(step) * fusion.depths[tile.job.core]

@@ -21,7 +21,8 @@ class Runner:
     def __init__(self, n_threads: int | None, scratch: Scratch | None = None) -> None:
         """With a scratch of the caller's, large results stay in it."""
         self.n_threads, self._may_spill = thread_count(n_threads), scratch is not None
-        self.keep: Callable[[Any], Any] = (scratch or Scratch()).keep
+        kept = scratch or Scratch()
+        self.keep: Callable[[Any], Any] = lambda arrays: list(map(kept.keep, arrays))
         self.gather: Callable[[Iterable[Any]], list[Any]] = list
 
     @staticmethod
@@ -59,7 +60,7 @@ class Runner:
         if len(regions := grid.regions()) == 1:
             return next(iter(tiles))
         if self._may_spill and math.prod(layouts[0][0][:2]) > _scratch.LARGE_PIXELS:
-            kept = zip(*(list(map(self.keep, pieces)) for pieces in tiles), strict=True)
+            kept = zip(*map(self.keep, tiles), strict=True)
             return [patchwork(grid, x.__getitem__, *y) for x, y in zip(kept, layouts, strict=True)]
         results: list[Any] = [np.empty(*layout) for layout in layouts]
         for region, pieces in zip(regions, tiles, strict=True):

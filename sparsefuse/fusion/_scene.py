@@ -53,6 +53,7 @@ class Scene(NamedTuple):
     method: Method
     task: Task
     reference: int
+    wants_depth: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -87,7 +88,8 @@ class Scene(NamedTuple):
 
     def job(self, n_threads: int = 1) -> Job:
         follows_weights = self.task.same_sensor and all(x.has_colour for x in self.images)
-        return Job(self.task, n_threads, follows_weights, self.options.device, self.shape)
+        job = Job(self.task, n_threads, follows_weights, self.options.device, self.shape)
+        return job._replace(wants_depth=self.wants_depth)
 
     def updated(self, **changes: Sequence[Any]) -> Scene:
         """Give fields of the sources a new value for each."""

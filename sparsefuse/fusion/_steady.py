@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sparsefuse.fusion._survey import Survey
 from sparsefuse.image import Window
-from sparsefuse.methods._base import Fusion, Plane, Selection
+from sparsefuse.methods._base import Composite, Fusion, Plane
 from sparsefuse.transforms._filters import box_mean
 from sparsefuse.transforms._pyramid import even_sided, expand, reduce
 
@@ -60,8 +60,8 @@ class FlickerLimiter:
         self._allowed_means: Any = 0
         self._allowed_pixels: Any = 0
 
-    def limited(self, planes: Sequence[Plane], fusion: Fusion | Selection) -> Fusion | Selection:
-        plane, weights = fusion.applied(planes) if isinstance(fusion, Selection) else fusion
+    def limited(self, planes: Sequence[Plane], fusion: Fusion | Composite) -> Fusion | Composite:
+        plane, weights = (fusion.luma(), None) if isinstance(fusion, Composite) else fusion
         fused, is_first = np.clip(plane, 0, 1), self._last is None
         if self._last is not None:
             last_planes, last_fused = self._last
@@ -78,8 +78,8 @@ class FlickerLimiter:
                 change += is_camera_still * _continued(self._held(change) - change, stillness)
             fused = last_fused + self._held(change)
         self._last = planes, fused
-        if isinstance(fusion, Selection):
-            return Selection(list(weights), fused - plane)  # type: ignore[arg-type]
+        if isinstance(fusion, Composite):
+            return fusion._replace(channels=fusion.channels + (fused - plane))
         return Fusion(plane if is_first else fused, weights)
 
     def _held(self, change: Plane) -> Plane:

@@ -7,6 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from sparsefuse._errors import OptionError
 from sparsefuse._regions import whole
 from sparsefuse._tasks import DEFAULT_METHOD, Task
 from sparsefuse.fusion._arrays import as_images
@@ -63,6 +64,8 @@ class Stream:
 
     def __init__(self, options: Options, storable: Callable[..., Any] | None = None) -> None:
         """`storable` is the output format's `storable_dtype`."""
+        if options.crop:
+            raise OptionError("crop is for single images, not sequences")
         self._options, self._storable, self._runner = options, storable, Runner(options.n_threads)
         self._kinds: list[str] = []
         self.is_settled = False
@@ -78,7 +81,9 @@ class Stream:
         self.scene, self._kinds = fitted(self.scene, self._runner), kinds
         region = whole(self.scene.shape)
         tile = Tile.for_method(self.scene, region, region, self._runner.n_threads)
-        fusion = self._limiter.limited(tile.planes, self.scene.method.fused(tile.planes, tile.job))
+        fusion = self._limiter.limited(
+            list(tile.planes), self.scene.method.fused(tile.planes, tile.job)
+        )
         pixels, *mask = (each.draw(fusion, tile) for each in self._wanted)
         return result_image(self.scene, pixels, self._wanted[0].roles, *mask)
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from sparsefuse._lazy import Lazy
-from sparsefuse._regions import Grid, Region, grown, shape_of, shifted, within
+from sparsefuse._regions import Grid, Region, grown, shifted, within
 from sparsefuse.fusion._gaps import Fading, backdrop, fade_radius, fading, where_both_see
 from sparsefuse.fusion._scene import Scene
 from sparsefuse.image import Layer
 from sparsefuse.image._luma import luma
-from sparsefuse.methods._base import Plane
+from sparsefuse.methods._base import Job, Plane
 
 
 class Tile:
@@ -23,7 +23,7 @@ class Tile:
         self, scene: Scene, core: Region, region: Region, n_threads: int, streams: bool = False
     ) -> None:
         self.scene, self._streams, self._region = scene, streams, region
-        self.job = scene.job(n_threads)._replace(region=region, core=within(core, region))
+        self._job = scene.job(n_threads)._replace(region=region, core=within(core, region))
         self._radius = fade_radius(scene.task, scene.shape) * any(
             x.is_incomplete for x in scene.sources
         )
@@ -36,8 +36,16 @@ class Tile:
     def for_method(scene: Scene, core: Region, region: Region, n_threads: int) -> Tile:
         if scene.is_unlike_pair and any(x.is_incomplete for x in scene.sources):
             return _PairTile(scene, core, region, n_threads)
-        tiling = scene.method.tiling(scene.job()) if shape_of(core) != scene.shape else None
+        tiling = scene.method.tiling(scene.job())
         return Tile(scene, core, region, n_threads, streams=bool(tiling and tiling.streams))
+
+    @property
+    def job(self) -> Job:
+        """It is made anew, as a tile that held it would be a cycle, and be freed late."""
+        windows = self.scene.windows
+        return self._job._replace(
+            layers=Lazy(len(windows), lambda at: (self.layer(at), windows[at]))
+        )
 
     def layer(self, index: int, part: Region | None = None) -> Layer:
         """Return a source's pixels in the tile, or in a part of it."""
@@ -57,17 +65,17 @@ class Tile:
 
     def _read(self, index: int, region: Region) -> Layer:
         if self._streams:
-            return self.scene.layer(index, region, self.job.n_threads)
+            return self.scene.layer(index, region, self._job.n_threads)
         if index not in self._kept:
             self._kept[index] = self.scene.layer(
-                index, self._outer, self.job.n_threads, self.goes_on
+                index, self._outer, self._job.n_threads, self.goes_on
             )
         return self._kept[index].cropped(within(region, self._outer))
 
     def _plane(self, index: int) -> Plane:
         """Fade into the other sources near a gap, so that no method sees an edge there."""
         pixels, opacity = self._read(index, self._outer)
-        plane = luma(pixels, self.scene.sources[index].levels.window, self.job.n_threads)
+        plane = luma(pixels, self.scene.sources[index].levels.window, self._job.n_threads)
         filled = plane[within(self._region, self._outer)]
         if opacity is None:
             return np.ascontiguousarray(filled)

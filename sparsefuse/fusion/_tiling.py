@@ -14,6 +14,7 @@ from sparsefuse._lazy import Lazy
 from sparsefuse._progress import hide_progress, track
 from sparsefuse._regions import Grid, Region, assembled, shape_of, shrunk, whole, within
 from sparsefuse.fusion._colour import WEIGHT_RADIUS
+from sparsefuse.fusion._crop import common_region, cropped
 from sparsefuse.fusion._fitting import fitted
 from sparsefuse.fusion._render import Rendering, result_image
 from sparsefuse.fusion._runner import Runner
@@ -28,6 +29,7 @@ from sparsefuse.methods._base import CoarseLevel, Job, Method, Plane, Tiling
 _TILE_LOADS = {"cpu": 2**23, "cuda": 2**25}
 _COARSE_LOAD = 12_000_000
 _LOAD_AT_ONCE = 2**26
+_STREAMING_LOAD = 8  # The sources that a method's running sums are worth
 _MIN_SIDE, _MAX_SIDES = 256, {"cpu": 1024, "cuda": 4096}
 _UNIT = 16  # Tiles start at its multiples, and so at those of any coarse scale.
 
@@ -38,8 +40,18 @@ Finder = Callable[[Region], list[Any]]
 def fuse_scene(scene: Scene, *wanted: Rendering, scratch: Scratch | None = None) -> list[Image]:
     """Return each result, with the reference's geometry and metadata."""
     runner = Runner.of(scene.images, scene.options.n_threads, scratch)
-    scene = fitted(scene, runner)
+    scene = scene._replace(wants_depth=any(each.needs_depth for each in wanted))
+    if not (
+        scene.outer_shape and scene.task.chooses
+    ):  # Each channel has its own noise and flicker.
+        scene = fitted(scene, runner)
+    region = common_region(scene, runner) if scene.options.crop else None
     results = (_fuse_slices if scene.outer_shape else _fuse_tiles)(scene, wanted, runner)
+    if region:  # A decision map stays whole, so that it can be given back.
+        results = [
+            x if y.stays_whole else cropped(x, region, len(scene.outer_shape))
+            for x, y in zip(results, wanted, strict=True)
+        ]
     return [result_image(scene, x, y.roles) for x, y in zip(results, wanted, strict=True)]
 
 
@@ -48,7 +60,7 @@ def _fuse_slices(scene: Scene, wanted: Sequence[Rendering], runner: Runner) -> l
     results = [np.empty(shape + sample_shape(each.roles), each.dtype) for each in wanted]
     for index in track(list(np.ndindex(scene.outer_shape)), "Fusing"):
         with hide_progress():
-            pieces = _fuse_tiles(scene.at(index), wanted, runner)
+            pieces = _fuse_tiles(fitted(scene.at(index), runner), wanted, runner)
         for result, piece in zip(results, pieces, strict=True):
             result[index] = piece[whole(scene.shape)]
     return results
@@ -64,7 +76,7 @@ def _fuse_tiles(scene: Scene, wanted: Sequence[Rendering], runner: Runner) -> li
             for core, outer in tiles
         ]
         load = max(math.prod(shape_of(outer)) for _, outer in tiles)
-        load *= 2 if tiling.streams else len(scene.images)
+        load *= _STREAMING_LOAD if tiling.streams else len(scene.images)
         is_serial = scene.method.has_own_threads or scene.options.device != "cpu"
         return runner.map(label, step, calls, 1 if is_serial else _LOAD_AT_ONCE // load)
 
@@ -72,8 +84,11 @@ def _fuse_tiles(scene: Scene, wanted: Sequence[Rendering], runner: Runner) -> li
     if tiling.measures:
         measures = np.array(runner.gather(over_tiles("Measuring", _measure, tiling.halo)))
     if level := tiling.coarse:
-        reduced = over_tiles("Reducing", functools.partial(_reduce, level), level.reducing_halo)
-        coarse = [_coarse_level(scene, measures, level, _kept(grid, reduced, runner), runner)]
+        step = functools.partial(_reduce, level, measures)
+        reduced = _kept(grid, over_tiles("Reducing", step, level.reducing_halo), runner)
+        coarse = [_coarse_level(scene, measures, level, reduced, runner)] + [
+            reduced
+        ] * level.keeps_fine
     step = functools.partial(_fuse, wanted, tiling, measures)
     tiles = over_tiles("Fusing", step, tiling.halo + WEIGHT_RADIUS, *coarse)
     return runner.join(
@@ -84,11 +99,16 @@ def _fuse_tiles(scene: Scene, wanted: Sequence[Rendering], runner: Runner) -> li
 def _cuts(scene: Scene) -> tuple[Grid, Tiling]:
     """The more sources, the smaller the tiles, so that memory is steady."""
     tiling, device = scene.method.tiling(scene.job()), scene.options.device
-    n_pixels = _TILE_LOADS[device] // len(scene.images)
+    n_pixels = _TILE_LOADS[device] // (
+        _STREAMING_LOAD if tiling and tiling.streams else len(scene.images)
+    )
     if tiling and (scene.options.tile_size or math.prod(scene.shape) > n_pixels):
         side = math.isqrt(n_pixels)
-        if tiling.streams:  # Only the coarse level is held for all the sources at once.
-            side = side * tiling.coarse.scale // 3 if tiling.coarse else _MAX_SIDES["cpu"]
+        if tiling.streams and tiling.coarse:  # That level is held for all the sources at once.
+            side = min(
+                side,
+                math.isqrt(_TILE_LOADS[device] // len(scene.images)) * tiling.coarse.scale // 2,
+            )
         grid = _grid(scene, min(max(side, _MIN_SIDE), _MAX_SIDES[device]), tiling.halo)
         if len(grid.regions()) > 1:
             return grid, tiling
@@ -106,7 +126,9 @@ def _coarse_level(
     scene: Scene, measures: Any, level: CoarseLevel, reduced: Finder, runner: Runner
 ) -> Finder:
     """Fuse what came of the reduced tiles, in tiles too."""
-    side = math.isqrt(_COARSE_LOAD // len(scene.images)) - 2 * level.halo // level.scale
+    tiling = scene.method.tiling(scene.job())
+    load = _STREAMING_LOAD if tiling and tiling.streams else len(scene.images)
+    side = math.isqrt(_COARSE_LOAD // load) - 2 * level.halo // level.scale
     grid = _grid(scene, min(side, _MAX_SIDES["cpu"]), level.halo, level.scale)
     job = scene.job()._replace(measures=measures)
     step = functools.partial(_fuse_reduced, scene.method, job, level, len(scene.images))
@@ -128,19 +150,21 @@ def _measure(scene: Scene, core: Region, outer: Region, n_threads: int) -> Any:
     return scene.method.measure(tile.planes, tile.job)
 
 
-def _reduce(level: CoarseLevel, scene: Scene, core: Region, outer: Region, n_threads: int) -> Plane:
+def _reduce(level: CoarseLevel, measures: Any, *place: Any, n_threads: int) -> list[Any]:
+    scene, core, outer = place
     tile = Tile.for_method(scene, core, outer, n_threads)
-    reduced = scene.method.reduce(tile.planes, tile.job)
-    return reduced[..., *shrunk(tile.job.core, level.scale)].copy()
+    reduced = scene.method.reduce(tile.planes, job := tile.job._replace(measures=measures))
+    arrays = zip(reduced if level.keeps_fine else [reduced], (level.scale, 1), strict=False)
+    return [each[..., *shrunk(job.core, scale)].copy() for each, scale in arrays]
 
 
 def _fuse_reduced(
     method: Method, job: Job, level: CoarseLevel, n_sources: int, *tile: Any, n_threads: int
-) -> Plane:
+) -> list[Plane]:
     core, outer, parts = tile
-    reduced = Lazy(n_sources, lambda source: _coarse_region(parts, outer, level, source))
+    reduced = Lazy(n_sources, lambda source: _part_under(outer, parts, level.scale, 0, source))
     fused = method.fuse_reduced(reduced, job._replace(n_threads=n_threads, region=outer))
-    return fused[..., *shrunk(within(core, outer), level.scale)].copy()
+    return [fused[..., *shrunk(within(core, outer), level.scale)].copy()]
 
 
 def _fuse(
@@ -148,12 +172,17 @@ def _fuse(
 ) -> list[Any]:
     scene, core, outer, *parts = place
     tile = Tile.for_method(scene, core, outer, n_threads)
-    coarse = tiling.coarse and _coarse_region(parts[0], outer, tiling.coarse)
-    fusion = scene.method.fused(tile.planes, tile.job._replace(measures=measures, coarse=coarse))
+    job = tile.job._replace(measures=measures)
+    if tiling.coarse:
+        job = job._replace(coarse=_part_under(outer, parts[0], tiling.coarse.scale, 0))
+        if tiling.coarse.keeps_fine:
+            job = job._replace(fine=_part_under(outer, parts[1], 1, 1))
+    fusion = scene.method.fused(tile.planes, job)
     return [each.draw(fusion, tile) for each in wanted]
 
 
-def _coarse_region(parts: Any, region: Region, level: CoarseLevel, *source: int) -> Plane:
-    pieces = ((shrunk(place, level.scale), piece) for place, piece in parts)
+def _part_under(region: Region, parts: Any, scale: int, which: int, *source: int) -> Plane:
+    """Assemble one of the arrays that an earlier pass gave for each tile."""
+    pieces = ((shrunk(place, scale), arrays[which]) for place, arrays in parts)
     index: Any = *source, slice(None)
-    return np.ascontiguousarray(assembled(shrunk(region, level.scale), pieces, index))
+    return np.ascontiguousarray(assembled(shrunk(region, scale), pieces, index))

@@ -2,13 +2,15 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsefuse._regions import Region, shape_of
 from sparsefuse._tasks import Task
+from sparsefuse.image import Layer, Window
+from sparsefuse.image._luma import luma
 
 Plane = NDArray[np.float32]
 """A C-ordered grey image on the scale 0 to 1."""
@@ -31,6 +33,11 @@ class Job(NamedTuple):
     """In tiles: what `measure` gave for every tile, stacked."""
     coarse: Any = None
     """In tiles: the part of what `fuse_reduced` gave that lies under the planes."""
+    fine: Any = None
+    """In tiles: the same of `Reduced.fine`."""
+    layers: Sequence[tuple[Layer, Window]] = ()
+    """Each source's own pixels and range, read when they are asked for."""
+    wants_depth: bool = False
 
 
 class CoarseLevel(NamedTuple):
@@ -40,6 +47,8 @@ class CoarseLevel(NamedTuple):
     reducing_halo: int
     halo: int
     step: int
+    keeps_fine: bool = False
+    """Whether `reduce` gives a `Reduced`, so that the sources need not be read again."""
 
 
 class Tiling(NamedTuple):
@@ -62,18 +71,28 @@ class Fusion(NamedTuple):
     """Each source's share of each pixel, of shape (n_sources, height, width)."""
 
 
-class Selection(NamedTuple):
-    """Weights alone, from a method that only chooses. The sources' own pixels are mixed by them."""
+class Composite(NamedTuple):
+    """A whole picture, from a method that reads `job.layers` and fuses their colours itself."""
 
-    weights: Sequence[Plane | None]
-    """None for a source that has no share anywhere. They may be made one at a time."""
-    offset: Plane | None = None
-    """Added to the mixture's luma."""
+    channels: Plane
+    """Of shape (1 or 3, height, width)."""
+    opacity: Plane
+    indices: Plane | None = None
+    """If the job `wants_depth`: the sharpest source at each pixel."""
+    depths: Plane | None = None
+    """And the same between sources, or NaN."""
 
-    def applied(self, planes: Sequence[Plane]) -> Fusion:
-        weights = np.array([0 * planes[0] if each is None else each for each in self.weights])
-        plane = np.einsum("sij,sij->ij", weights, np.array(planes))
-        return Fusion(plane if self.offset is None else plane + self.offset, weights)
+    def luma(self) -> Plane:
+        pixels = np.moveaxis(self.channels, 0, 2) if len(self.channels) > 1 else self.channels[0]
+        return luma(pixels, Window(0, 1))
+
+
+class Reduced(NamedTuple):
+    """What `reduce` may give, if it has also done the work at full size."""
+
+    coarse: Plane
+    fine: Plane
+    """Of shape (n_arrays, height, width)."""
 
 
 def option(default: Any, check: Callable[[Any, str], Any], meaning: str) -> Any:
@@ -98,13 +117,13 @@ class Method:
     bytes_per_pixel: ClassVar[int] = 65
     """The memory that it takes for each source, if it cannot be tiled."""
 
-    def fuse(self, planes: Sequence[Plane], job: Job) -> ArrayLike | Fusion | Selection:
+    def fuse(self, planes: Sequence[Plane], job: Job) -> ArrayLike | Fusion | Composite:
         """Return one plane of the same shape, on the scale 0 to 1."""
         raise NotImplementedError
 
-    def fused(self, planes: Sequence[Plane], job: Job) -> Fusion | Selection:
+    def fused(self, planes: Sequence[Plane], job: Job) -> Fusion | Composite:
         """Call `fuse`, and check a bare plane."""
-        if isinstance(result := self.fuse(planes, job), Fusion | Selection):
+        if isinstance(result := self.fuse(planes, job), Fusion | Composite):
             return result
         plane, shape = np.asarray(result), shape_of(job.region)
         if plane.shape != shape or plane.dtype.kind not in "biuf":
@@ -125,11 +144,11 @@ class Method:
     def needs_sample(self) -> bool:
         return False
 
-    def fit(self, samples: Sequence[Plane], colours: Sequence[Plane | None], job: Job) -> Self:
+    def fit(self, samples: Sequence[Plane], colours: Sequence[Plane | None], job: Job) -> Method:
         """Return a copy that holds what it has learned, and so no longer `needs_sample`.
 
         Each source gives some pieces: as luma, of shape (n_pieces, height, width), and as RGB if it
-        has colour and the method `cleans_colours`.
+        has colour and the method `cleans_colours`. If not, a focus stack gives every other pixel.
         """
         return self
 
@@ -147,7 +166,7 @@ class Method:
         """
         raise NotImplementedError
 
-    def reduce(self, planes: Sequence[Plane], job: Job) -> Plane:
+    def reduce(self, planes: Sequence[Plane], job: Job) -> Plane | Reduced:
         """Return arrays at the coarse level, of shape (n_sources, n_arrays, height, width)."""
         raise NotImplementedError
 

@@ -1,23 +1,18 @@
 """One pyramid level's soft choice between sources, a row at a time so that it stays in cache."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse._numba.jit import inlined, kernel
+from sparsefuse._numba.powers import exp2, log2
 from sparsefuse._threads import over_rows
 from sparsefuse.methods._base import Plane
 
 _FLOOR = np.float32(1e-8)
 _SPARSE_SHARE = np.float32(0.6)  # Of the finest level's saliency
 _HALF, _ONE, _SIXTEENTH = (np.float32(each) for each in (0.5, 1, 1 / 16))
-_LEAST_POWER = np.float32(-43)
-_ROOT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
-# Series of log2((1 + t) / (1 - t)) / t in t * t, and of 2 ** x, good to 3e-6 where they are used.
-_LOG = tuple(np.float32(2 / np.log(2) / power) for power in (1, 3, 5))
-_EXP = tuple(np.float32(np.log(2) ** n / math.factorial(n)) for n in range(6))
 
 
 class Level(NamedTuple):
@@ -102,13 +97,13 @@ def _add_chosen(
                 rows = activities.rows[source]
                 a, b = rows[activities.first[row]], rows[activities.last[row]]
                 for x in range(width):
-                    score[x] += _SPARSE_SHARE * (_log2(_HALF * (a[x] + b[x]) + _FLOOR) - score[x])
+                    score[x] += _SPARSE_SHARE * (log2(_HALF * (a[x] + b[x]) + _FLOOR) - score[x])
             for x in range(width):
                 top[x] = max(top[x], score[x])
         for source in range(n_sources):
             weights = scores[source]
             for x in range(width):
-                weights[x] = _exp2(max(hardness * (weights[x] - top[x]), _LEAST_POWER))
+                weights[x] = exp2(hardness * (weights[x] - top[x]))
                 total[x] += weights[x]
         for x in range(width):
             total[x] = contrast / total[x]
@@ -121,24 +116,4 @@ def _add_chosen(
 
 @inlined
 def _log_of_smoothed(line: Plane, x: int) -> Any:
-    return _log2(((line[x] + line[x + 2]) + (line[x + 1] + line[x + 1])) * _SIXTEENTH + _FLOOR)
-
-
-# The math library's log and exp would keep these loops from using vectors.
-
-
-@inlined
-def _log2(value: Any) -> Any:
-    bits = np.float32(value).view(np.int32)
-    power = np.int32(np.int32(bits - _ROOT_HALF_BITS) >> 23)
-    near_one = np.int32(bits - (power << 23)).view(np.float32)
-    t = (near_one - _ONE) / (near_one + _ONE)
-    return np.float32(power) + t * (_LOG[0] + t * t * (_LOG[1] + t * t * _LOG[2]))
-
-
-@inlined
-def _exp2(value: Any) -> Any:
-    power = np.int32(value - _HALF)  # The nearest, as the value is not positive
-    x = value - np.float32(power)
-    series = _EXP[0] + x * (_EXP[1] + x * (_EXP[2] + x * (_EXP[3] + x * (_EXP[4] + x * _EXP[5]))))
-    return series * np.int32((power + 127) << 23).view(np.float32)
+    return log2(((line[x] + line[x + 2]) + (line[x + 1] + line[x + 1])) * _SIXTEENTH + _FLOOR)

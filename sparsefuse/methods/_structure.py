@@ -2,6 +2,8 @@
 
 import functools
 import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +26,45 @@ _N_NOISE_PATCHES = 1024
 # The tenth percentile of the residual's RMS, for white noise of unit deviation.
 _NOISE_RESIDUAL = 0.673
 _ERROR_IN_DEVIATIONS = 1.1
+# Clean photographs measure up to 3 levels of noise, so decisions ignore that much.
+QUIET, _NOISY = 3.5 / 255, 5.5 / 255
+VIEW_STRIDE = 4
+
+
+class Denoising(NamedTuple):
+    """Each source's noise, and the ways to see past it."""
+
+    noise_levels: Sequence[float]
+    colour_noise_levels: Sequence[Sequence[float]]
+
+    @classmethod
+    def of(cls, samples: Sequence[Plane], colours: Sequence[Plane | None]) -> Self:
+        differences = ([] if rgb is None else _differences(rgb) for rgb in colours)
+        return cls(
+            list(map(noise_level, samples)), [list(map(noise_level, x)) for x in differences]
+        )
+
+    def view(self, plane: Plane, source: int, n_threads: int) -> Plane:
+        """Return the plane as decisions should see it: without noise to follow."""
+        if (noise := self.noise_levels[source]) <= QUIET:
+            return plane
+        share = min((noise - QUIET) / (_NOISY - QUIET), 1)
+        return plane + share * (denoised(plane, noise, VIEW_STRIDE, n_threads) - plane)
+
+    def cleaned(self, plane: Plane, source: int, n_threads: int) -> Plane:
+        return denoised(plane, self.noise_levels[source], 2, n_threads)
+
+    def cleaned_colours(self, rgb: Plane, source: int, n_threads: int) -> Plane:
+        """Return an image with the same differences between channels, less their noise."""
+        result, noises = np.full(rgb.shape, 0.5, np.float32), self.colour_noise_levels[source]
+        for channel, halved, noise in zip((0, 2), _differences(rgb), noises, strict=False):
+            result[..., channel] = 2 * denoised(halved, noise, VIEW_STRIDE, n_threads) - 0.5
+        return result - result.min(axis=2, keepdims=True)
+
+
+def _differences(rgb: Plane) -> list[Any]:
+    """Return red less green, and blue less green, halved onto the scale 0 to 1."""
+    return [(rgb[..., channel] - rgb[..., 1]) / 2 + 0.5 for channel in (0, 2)]
 
 
 @functools.cache

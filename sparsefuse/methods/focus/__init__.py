@@ -1,0 +1,1 @@
+"""`auto` for focus stacks. docs/stacks.md describes the method."""

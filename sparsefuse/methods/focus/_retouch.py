@@ -1,0 +1,35 @@
+"""Obeying a decision map that someone has painted on."""
+
+from typing import Any
+
+import numpy as np
+
+from sparsefuse._errors import OptionError
+from sparsefuse.methods._base import Composite
+from sparsefuse.transforms._filters import box_mean
+
+REACH = 64
+"""A stroke is seen only where it changed the map. It is taken to go on this far in its own grey."""
+
+
+def require_map(indices: Any, n_frames: int, shape: tuple[int, int]) -> None:
+    if indices.shape != shape:
+        raise ValueError(f"decision_map must have the sources' shape, {shape}, not {indices.shape}")
+    if not set(np.unique(indices).tolist()) <= set(range(n_frames)):
+        raise OptionError(f"decision_map must hold whole numbers from 0 to {n_frames - 1}")
+
+
+def retouch(fused: Composite, given: Any, read: Any) -> None:
+    """Copy a frame wherever it was painted in. `read` gives its channels and cover."""
+    assert fused.indices is not None
+    is_changed = given != fused.indices
+    for index in np.unique(given[is_changed]).astype(int).tolist():
+        is_chosen = given == index
+        is_copied = is_chosen & (box_mean(np.float32(1) * (is_chosen & is_changed), REACH) > 0)
+        channels, cover = read(index)
+        np.copyto(
+            fused.channels,
+            channels,
+            where=is_copied if cover is None else is_copied & (cover > 0.5),
+        )
+        fused.indices[is_chosen] = index
