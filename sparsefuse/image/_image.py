@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse._regions import Region, whole
+from sparsefuse.image._microscopy import Calibration, Microscopy
 from sparsefuse.image._range import full_window
-from sparsefuse.image._rasters import Raster
+from sparsefuse.image._rasters import Raster, stacked
 
 ROLES = "L", "LA", "RGB", "RGBA"
 
@@ -42,6 +43,13 @@ class Metadata(NamedTuple):
     space_code: int = 1
     """NIfTI's name for the space of the affine."""
     seconds_per_frame: float = 1.0
+    calibration: Calibration | None = None
+    """The pixel size, and the steps between the file's slices and time points."""
+    microscopy: Microscopy | None = None
+
+    def without_display(self) -> Metadata:
+        """Drop a microscope's colours and display ranges, which suit only its own values."""
+        return self._replace(microscopy=self.microscopy and self.microscopy.without_display())
 
 
 class Layer(NamedTuple):
@@ -133,6 +141,10 @@ class Image:
     def may_have_gaps(self) -> bool:
         return self.has_alpha or self.mask is not None or self.dtype.kind == "f"
 
+    def length(self, axis: str) -> int:
+        """Return 1 for an axis that it lacks."""
+        return self.pixels.shape[self.axes.index(axis)] if axis in self.axes else 1
+
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
@@ -142,6 +154,15 @@ class Image:
             return self
         mask = None if self.mask is None else self.mask[index]
         return self.replace(pixels=self.pixels[index], axes=self.axes[len(index) :], mask=mask)
+
+    def at_depth(self, z: int) -> Self:
+        """Return one slice of an image with T and Z, at every time point."""
+
+        def picked(raster: Raster) -> Raster:
+            return stacked([raster[t, z] for t in range(self.length("T"))])
+
+        mask = None if self.mask is None else picked(self.mask)
+        return self.replace(pixels=picked(self.pixels), axes=self.axes.replace("Z", ""), mask=mask)
 
     def slices(self) -> list[Self]:
         return [self.at(index) for index in np.ndindex(self.outer_shape)]

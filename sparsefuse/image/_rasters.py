@@ -44,4 +44,9 @@ def patchwork(
 
 
 def stacked(slices: Sequence[Raster]) -> LazyRaster:
-    return LazyRaster((len(slices), *slices[0].shape), slices[0].dtype, lambda at: slices[at[0]])
+    """Put a new outer axis before any that the slices have."""
+
+    def read(index: tuple[int, ...]) -> Raster:
+        return slices[index[0]][index[1:]] if index[1:] else slices[index[0]]
+
+    return LazyRaster((len(slices), *slices[0].shape), slices[0].dtype, read)

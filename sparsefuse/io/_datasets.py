@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from sparsefuse._errors import OptionError
 from sparsefuse.io._folders import images_among, natural_order, stem_of
+from sparsefuse.io._format import RAW_SUFFIXES, format_to_read, suffix_of
 from sparsefuse.io._receipts import receipts_of
 
 _logger = logging.getLogger("sparsefuse")
@@ -37,6 +38,8 @@ class SceneFiles(NamedTuple):
     name: str
     sources: list[Path]
     truth: Path | None = None
+    is_stack_file: bool = False
+    """Whether the sources are one file of many planes, or one set of such files."""
 
 
 class Dataset(NamedTuple):
@@ -93,7 +96,7 @@ def find_pairs(folders: Sequence[Path]) -> list[SceneFiles]:
 
 
 def find_stacks(root: Path) -> list[SceneFiles]:
-    """Read each folder in `root` as the sources of one scene, whatever their names."""
+    """Read each folder in `root` as the sources of one scene, and each file of many planes too."""
     folders = sorted(filter(_is_visible, _contents(root)), key=natural_order)
     folders = [each for each in folders if not _holds_results(each)]
     if len(folders) == 2 and any(_words(folder) & (_FIRST | _SECOND) for folder in folders):
@@ -103,9 +106,43 @@ def find_stacks(root: Path) -> list[SceneFiles]:
         for folder in folders
         if (files := files_by_name(folder))
     ]
+    scenes += _stack_files(root)
     if not scenes:
-        raise ValueError(f"found no folders of images in {root}; for pairs, give two folders")
+        raise ValueError(
+            f"found no folders of images in {root}, nor files that hold a stack; for pairs, give "
+            "two folders, and for one stack use `sparsefuse fuse`"
+        )
+    firsts: dict[str, SceneFiles] = {}
+    for scene in scenes:
+        if (
+            first := firsts.setdefault(key(scene.name), scene)
+        ) is not scene and scene.is_stack_file:
+            raise ValueError(
+                f"the stacks of {first.sources[0]} and {scene.sources[0]} have the same name; "
+                "remove or rename one"
+            )
     return scenes
+
+
+def _stack_files(root: Path) -> list[SceneFiles]:
+    scenes, seen, single, unreadable = [], set[Path](), [], []
+    for path in images_among(root.iterdir()):
+        if path.resolve() in seen:
+            continue
+        try:
+            members = format_to_read(path).stack_files(path)
+        except Exception:  # Decoders raise many kinds. Among stacks, it fails in its turn.
+            unreadable.append(SceneFiles(stem_of(path), [path], is_stack_file=True))
+            continue
+        if not members:
+            single.append(path)
+            continue
+        seen |= members
+        others = sorted(members - {path.resolve()})
+        scenes.append(SceneFiles(stem_of(path), [path, *others], is_stack_file=True))
+    if scenes:
+        name_unmatched(single)
+    return scenes and scenes + unreadable
 
 
 def key(name: str) -> str:
@@ -118,8 +155,21 @@ def files_by_name(folder: Path) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for path in images_among(_contents(folder)):
         if (other := files.setdefault(key(stem_of(path)), path)) != path:
+            require_no_raw_twins([other, path])
             raise ValueError(f"{other} and {path} have the same name; remove or rename one")
     return files
+
+
+def require_no_raw_twins(paths: Sequence[Path]) -> None:
+    """Cameras can save each shot twice."""
+    raws = {x.parent / key(x.stem): x for x in paths if suffix_of(x) in RAW_SUFFIXES.split()}
+    for path in paths:
+        if (raw := raws.get(path.parent / key(path.stem), path)) != path:
+            kinds = " or ".join(str(path.parent / f"*{each.suffix}") for each in (raw, path))
+            raise ValueError(
+                f"{raw} and {path} are one shot, saved twice; give `fuse` one kind, as in {kinds}, "
+                "or move one kind to another folder"
+            )
 
 
 def pair_files(sides: Sequence[dict[str, Path]]) -> list[SceneFiles]:

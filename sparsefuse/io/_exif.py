@@ -52,7 +52,9 @@ def described(image: Image, exif: Exif, info: Mapping[Any, Any]) -> Image:
         pixels = image.to_array()[*outer, ::down, ::across]
         if orientation > 4:
             pixels, dpi = pixels.swapaxes(len(outer), len(outer) + 1), dpi and dpi[::-1]
-    metadata = Metadata(info.get("icc_profile"), dpi=dpi, geo_tags=info.get("geo_tags", ()))
+    metadata = image.metadata._replace(
+        icc_profile=info.get("icc_profile"), dpi=dpi, geo_tags=info.get("geo_tags", ())
+    )
     try:
         location = Location(dict(exif.get_ifd(_GROUP.GPSInfo)), _attitude(info.get("xmp") or b""))
         metadata = metadata._replace(

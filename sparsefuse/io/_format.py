@@ -11,11 +11,13 @@ from numpy.typing import DTypeLike
 
 from sparsefuse._errors import OptionError
 from sparsefuse._registry import Registry
-from sparsefuse.image import Image
+from sparsefuse.image import Image, Raster
 from sparsefuse.io._scratch import Scratch
 
 MAX_PIXELS = 300_000_000
+_MAX_PIXELS_IN_PIECES = 10**11
 _HEADER_BYTES = 256
+RAW_SUFFIXES = "dng cr2 cr3 crw nef nrw arw sr2 srf raf orf rw2 rwl pef srw 3fr fff iiq mrw erf"
 
 FORMATS = Registry(
     "sparsefuse.formats",
@@ -25,6 +27,7 @@ FORMATS = Registry(
             "_png:Png": "png",
             "_jpeg:Jpeg": "jpg jpeg jfif",
             "_tiff:Tiff": "tif tiff",
+            "_tiff:OmeTiff": "ome.tif ome.tiff",
             "_plain:Bmp": "bmp",
             "_plain:Webp": "webp",
             "_plain:Gif": "gif",
@@ -33,6 +36,10 @@ FORMATS = Registry(
             "_nifti:Nifti": "nii",
             "_nifti:CompressedNifti": "nii.gz",
             "_dicom:Dicom": "dcm",
+            "_czi:Czi": "czi",
+            "_heif:Avif": "avif",
+            "_heif:Heic": "heic heif hif",
+            "_raw:Raw": RAW_SUFFIXES,
         }.items()
         for suffix in suffixes.split()
     },
@@ -46,6 +53,10 @@ class Limits(NamedTuple):
     max_pixels: int | None = None
     scratch: Scratch | None = None
     """With it, a reader may return pixels that are still in their file."""
+    lead: Path | None = None
+    """The first file of its kind in the stack. RAW frames are all developed as that one is."""
+    reads_sets: bool = False
+    """Whether a file of one plane stands for the whole set of files that it describes."""
 
     def check(self, n_pixels: int, default: int = MAX_PIXELS) -> None:
         """Refuse too large a file. Call it from the header, before decoding."""
@@ -54,6 +65,13 @@ class Limits(NamedTuple):
                 f"it has {n_pixels:,} pixels, over the limit of {limit:,}; "
                 "if you trust it, raise max_pixels (--max-pixels, when fusing)"
             )
+
+    def check_total(self, n_pixels: int) -> None:
+        """As `check`, for a reader that holds only a plane or less at a time if it can `keep`."""
+        self.check(n_pixels, _MAX_PIXELS_IN_PIECES if self.scratch else MAX_PIXELS)
+
+    def keep(self, pixels: Raster) -> Raster:
+        return self.scratch.keep(pixels) if self.scratch else pixels
 
 
 class Format:
@@ -65,6 +83,8 @@ class Format:
     """From shallow to deep; any, if none is listed. Results are scaled to fit."""
     holds_alpha = True
     holds_georeferencing = False
+    holds_positions = False
+    """Whether it has `write_positions`."""
     holds_profile = True
     """If not, colours are converted to sRGB."""
     outer_axes = ""
@@ -78,6 +98,14 @@ class Format:
 
     def write(self, file: IO[bytes], image: Image) -> None:
         raise NotImplementedError
+
+    def write_positions(self, file: IO[bytes], images: Sequence[Image]) -> None:
+        """Write a microscope's several fields of view."""
+        raise NotImplementedError
+
+    def stack_files(self, path: Path) -> frozenset[Path]:
+        """If the header shows a stack rather than a frame, return the files that hold it."""
+        return frozenset()
 
     def storable_dtype(self, dtype: np.dtype[Any], has_colour: bool) -> np.dtype[Any]:
         """Return the dtype nearest to `dtype` that it holds."""

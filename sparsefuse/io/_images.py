@@ -2,6 +2,8 @@
 
 import logging
 import math
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,7 +15,7 @@ from sparsefuse.image import Image, as_image
 from sparsefuse.image._alpha import with_true_alpha, without_alpha
 from sparsefuse.image._profiles import in_srgb, own_profile
 from sparsefuse.io._files import FilePath, reading
-from sparsefuse.io._format import MAX_PIXELS, Limits, format_to_read, format_to_write
+from sparsefuse.io._format import MAX_PIXELS, Format, Limits, format_to_read, format_to_write
 from sparsefuse.io._receipts import saving
 from sparsefuse.io._scratch import Scratch
 
@@ -50,14 +52,25 @@ def read_all(path: Path, limits: Limits) -> list[Image]:
             for frame in map(with_true_alpha, _frames(image)):
                 if isinstance(pixels := frame.pixels, np.ndarray) and not frame.outer_axes:
                     limits.check(math.prod(frame.shape))
-                    pixels = np.ascontiguousarray(pixels)
-                    pixels = limits.scratch.keep(pixels) if limits.scratch else pixels
+                    pixels = limits.keep(np.ascontiguousarray(pixels))
                 images.append(frame.replace(pixels=pixels, path=path, name=str(path)))
         if not images:
             raise ValueError("it holds no image")
-    if len(images) > 1:
-        return [each.replace(name=f"{path}, page {page}") for page, each in enumerate(images, 1)]
-    return images
+    return _numbered(images) if len(images) > 1 else images
+
+
+def position_of(image: Image) -> int:
+    return image.metadata.microscopy.position if image.metadata.microscopy else 0
+
+
+def _numbered(images: list[Image]) -> list[Image]:
+    counts, named = Counter[int](), []
+    for image in images:
+        counts[position := position_of(image)] += 1
+        place = f"position {position + 1}, " if position_of(images[-1]) else ""
+        word = "page" if image.metadata.microscopy is None else "slice"
+        named.append(image.replace(name=f"{image.name}, {place}{word} {counts[position]}"))
+    return named
 
 
 def with_outer_axes(image: Image, allowed: str) -> Image:
@@ -65,10 +78,12 @@ def with_outer_axes(image: Image, allowed: str) -> Image:
     if not set(image.outer_axes) <= set(allowed):
         if math.prod(image.outer_shape) == 1:
             return image.slices()[0].replace(affine=None)
-        if "C" in image.outer_axes:
+        if image.affine is None and "Z" not in image.outer_axes:
+            kinds = {"T": "time points", "C": "measured channels"}
+            held = " of ".join(f"{image.length(x)} {kinds[x]}" for x in image.outer_axes)
             raise ValueError(
-                f"{image.name} holds {image.outer_shape[-1]} measured channels, not a grey or "
-                "colour picture; only `fuse -o FILE.tif` and sparsefuse.open_images take those"
+                f"{image.path or image.name} holds {held}, not one grey or colour picture; only "
+                "`fuse -o FILE.tif`, `batch --suffix .tif` and sparsefuse.open_images take those"
             )
         raise ValueError(f"{image.name} is a volume, which only `fuse -o FILE.nii.gz` takes")
     return image
@@ -99,7 +114,24 @@ def write_image(path: FilePath, image: Any, file: IO[bytes] | None = None) -> No
 
     The suffix sets the format, which must hold the dtype. With `file`, it goes there instead.
     """
-    kind, image = format_to_write(Path(path)), as_image(image)
+    write_images(path, [image], file)
+
+
+def write_images(path: FilePath, images: Sequence[Any], file: IO[bytes] | None = None) -> None:
+    """Write one image, or one for each of a microscope's positions."""
+    kind = format_to_write(Path(path))
+    images = [_storable(as_image(each), kind, path) for each in images]
+    with saving(file or path) as opened:
+        try:
+            if len(images) > 1:
+                kind.write_positions(opened, images)
+            else:
+                kind.write(opened, images[0])
+        except ValueError as error:
+            raise ValueError(f"cannot write {path}: {error}") from error
+
+
+def _storable(image: Image, kind: Format, path: FilePath) -> Image:
     if (fitting := kind.storable_dtype(image.dtype, image.has_colour)) != image.dtype:
         raise ValueError(
             f"cannot write {path}: it holds {fitting}, not {image.dtype}; TIFF holds any"
@@ -112,20 +144,14 @@ def write_image(path: FilePath, image: Any, file: IO[bytes] | None = None) -> No
     if image.has_alpha and not kind.holds_alpha:
         _logger.info("Dropping transparency, which PNG and TIFF can hold.")
         image = without_alpha(image)
-    if image.metadata.icc_profile and not kind.holds_profile:
-        image = in_srgb(image)
-    with saving(file or path) as opened:
-        try:
-            kind.write(opened, image)
-        except ValueError as error:
-            raise ValueError(f"cannot write {path}: {error}") from error
+    return in_srgb(image) if image.metadata.icc_profile and not kind.holds_profile else image
 
 
 def _frames(image: Image) -> list[Image]:
-    """Depth or time with no place in space is a stack of frames."""
+    """Depth with no place in space is a stack of frames; and so is time, if there is no depth."""
     lengths = image.outer_shape[: len(image.outer_axes.removesuffix("C"))]
     if image.affine is not None:
         return [image]
-    if sum(length > 1 for length in lengths) > 1:
-        raise ValueError(f"it is a hyperstack ({image.axes}); save one time point on its own")
+    if image.length("T") > 1 and image.length("Z") > 1:
+        return [image.at_depth(z) for z in range(image.length("Z"))]
     return [image.at(index) for index in np.ndindex(lengths)]

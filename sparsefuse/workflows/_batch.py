@@ -14,16 +14,17 @@ from sparsefuse._tasks import Task
 from sparsefuse._threads import map_blocks, thread_count
 from sparsefuse.fusion._detect import UnsureError
 from sparsefuse.fusion._options import Options
-from sparsefuse.fusion._prepare import inspect, prepare
+from sparsefuse.fusion._prepare import inspect
 from sparsefuse.io._datasets import SceneFiles, find_pairs, find_stacks
 from sparsefuse.io._files import DiskFullError, remove_drafts, writing
-from sparsefuse.io._format import Limits, format_to_write
+from sparsefuse.io._format import Limits, format_to_write, suffix_of
 from sparsefuse.io._images import is_readable, read_all
 from sparsefuse.io._receipts import provenance
 from sparsefuse.io._scratch import Scratch
-from sparsefuse.workflows._fuse import announce_task, read_sources, write_fused
+from sparsefuse.workflows._fuse import announce_task, scenes_of, write_fused
 from sparsefuse.workflows._outputs import Outputs
 from sparsefuse.workflows._pairing import require_true_pairs
+from sparsefuse.workflows._sources import read_positions
 
 _logger = logging.getLogger("sparsefuse")
 _N_SCENES_FOR_TASK = 9
@@ -32,14 +33,22 @@ _CONNECT_SECONDS = 10
 
 class _Batch(NamedTuple):
     output: Path
-    suffix: str
+    suffix: str | None
     options: Options
     overwrite: bool
     description: str
+    given_task: str | None
+
+    def result_of(self, files: SceneFiles) -> Path:
+        """By default a microscope's file gives TIFF, as nothing else holds all that it says."""
+        suffix = ".png"
+        if files.is_stack_file:
+            suffix = ".tif" if suffix_of(files.sources[0]) in ("tif", "tiff") else ".ome.tif"
+        return self.output / f"{files.name}{self.suffix or suffix}"
 
     def fuse(self, files: SceneFiles) -> tuple[str, str | None]:
         """Return the outcome, and any note."""
-        result, scratch = self.output / f"{files.name}{self.suffix}", Scratch(self.output)
+        result, scratch = self.result_of(files), Scratch(self.output)
         try:
             facts = self.description, _states(files.sources)
             origin = hashlib.sha256(repr(facts).encode()).hexdigest()
@@ -54,10 +63,9 @@ class _Batch(NamedTuple):
                 outputs.check(result, "move it away")
             with hide_progress():
                 axes = format_to_write(result).outer_axes
-                scene = prepare(
-                    read_sources(files.sources, self.options, scratch, axes), self.options
-                )
-                write_fused(scene, outputs, result, scratch, origin)
+                as_given = self.options.replace(task=self.given_task)
+                positions = read_positions(files.sources, as_given, scratch, axes)
+                write_fused(scenes_of(positions, self.options), outputs, result, scratch, origin)
         except DiskFullError:
             raise
         except (ValueError, OSError, MemoryError) as error:
@@ -69,13 +77,13 @@ def fuse_batch(
     folders: Sequence[Path],
     output: Path,
     options: Options,
-    suffix: str,
+    suffix: str | None,
     scheduler: str | None,
     overwrite: bool,
     trust_names: bool = False,
 ) -> Counter[str]:
     """Count the scenes fused, up to date and failed."""
-    format_to_write(Path(f"NAME{suffix}"))
+    format_to_write(Path(f"NAME{suffix or '.png'}"))
     if scheduler:  # Workers have working folders of their own.
         require("distributed", "dask")
         folders, output = [folder.absolute() for folder in folders], output.absolute()
@@ -87,21 +95,22 @@ def fuse_batch(
     if len(folders) > 1 and not trust_names:
         require_true_pairs(scenes, options)
     n_threads = thread_count(options.n_threads)
-    n_workers = min(n_threads, len(scenes))
+    n_workers, given_task = min(n_threads, len(scenes)), options.task
     options = _anchored(options).replace(
         task=options.task or common_task(scenes),
         n_threads=(options.n_threads or 1) if scheduler else n_threads // n_workers,
     )
     with writing(output):
         output.mkdir(parents=True, exist_ok=True)
-    batch, counts = _Batch(output, suffix, options, overwrite, _described(options)), Counter[str]()
+    batch = _Batch(output, suffix, options, overwrite, _described(options), given_task)
+    counts = Counter[str]()
     here = map_blocks(batch.fuse, scenes, n_workers)
     outcomes = _on_cluster(scheduler, batch, scenes) if scheduler else here
     for outcome, note in track(outcomes, "Fusing", len(scenes)):
         counts[outcome] += 1
         if note:
             _logger.warning("%s", note)
-    remove_drafts(output, (f"{each.name}{suffix}" for each in scenes))
+    remove_drafts(output, (batch.result_of(each).name for each in scenes))
     return counts
 
 
@@ -134,6 +143,9 @@ def common_task(scenes: Sequence[SceneFiles]) -> str:
     """A dataset has one task: the commonest among a few of its scenes."""
     tasks, unsure = [], None
     for files in track(scenes[:: -(-len(scenes) // _N_SCENES_FOR_TASK)], "Looking"):
+        if files.is_stack_file:
+            tasks.append(Task.FOCUS)
+            continue
         try:
             images = [read_all(path, Limits(None, Scratch()))[0] for path in files.sources[:5]]
             tasks.append(inspect(images, Options("average")).task)

@@ -7,12 +7,12 @@ since. Anything else needs `overwrite`, and an input is never replaced.
 import contextlib
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 from sparsefuse.io._files import writing
-from sparsefuse.io._images import write_image
+from sparsefuse.io._images import write_images
 from sparsefuse.io._receipts import provenance, receipts_of, saving
 
 
@@ -20,9 +20,14 @@ class Outputs:
     """The files that one job writes. With a `root`, all their receipts are kept there."""
 
     def __init__(self, inputs: Iterable[Path], overwrite: bool, root: Path | None = None) -> None:
+        self._overwrite, self._root = overwrite, root
+        self._inputs, self._cleared = set[Any](), set[Any]()
+        self.protect(inputs)
+
+    def protect(self, inputs: Iterable[Path]) -> None:
         files = (x for path in inputs for x in (path.iterdir() if path.is_dir() else [path]))
-        self._inputs = {_state(path)[:2] for path in files if path.exists()}
-        self._overwrite, self._root, self._cleared = overwrite, root, set[Any]()
+        self._inputs |= {_state(path)[:2] for path in files if path.exists()}
+        self._cleared = {each for each in self._cleared if each[:2] not in self._inputs}
 
     def check(self, path: Path, advice: str = "name another", makes_folder: bool = False) -> None:
         """Refuse, before any work, an output that cannot or may not be written."""
@@ -41,8 +46,11 @@ class Outputs:
         return saving(path, origin, self._root, approve)
 
     def write_image(self, path: Path, image: Any, origin: str = "-") -> None:
+        self.write_images(path, [image], origin)
+
+    def write_images(self, path: Path, positions: Sequence[Any], origin: str = "-") -> None:
         with self.open(path, origin) as file:
-            write_image(path, image, file)
+            write_images(path, positions, file)
 
     def remove(self, path: Path, origin: str) -> None:
         """Delete a file if it is still as a job of this origin left it, and its folder if empty."""

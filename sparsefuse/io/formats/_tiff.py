@@ -1,8 +1,8 @@
 """TIFF in all its layouts, the largest a region at a time."""
 
+import itertools
 import logging
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,58 +11,89 @@ import tifffile
 from PIL import ExifTags
 from PIL.Image import Exif
 
-from sparsefuse.image import Image, LazyRaster, Raster
-from sparsefuse.image._image import sample_axes, sample_shape
+from sparsefuse.image import Image, LazyRaster, Metadata
 from sparsefuse.image._rasters import stacked
 from sparsefuse.io._exif import described
-from sparsefuse.io._format import MAX_PIXELS, Format, Limits
+from sparsefuse.io._format import Format, Limits
+from sparsefuse.io.formats._raw import Raw
 from sparsefuse.io.formats._tiff_colours import ColourModel
-from sparsefuse.io.formats._tiff_regions import n_pixels, samples_of
+from sparsefuse.io.formats._tiff_regions import bands_of, n_pixels, samples_of
+from sparsefuse.io.formats._tiff_stacks import calibration_of, files_of, names_axes, read_positions
 from sparsefuse.io.formats._tiff_writing import write_tiff
 
 _logger = logging.getLogger("sparsefuse")
 _GEO_TAGS = 33550, 33922, 34264, 34735, 34736, 34737
-_MAX_PIXELS_IN_PIECES = 10**11
 
 
 class Tiff(Format):
     signature = rb"II[*+]\0|MM\0[*+]"
-    outer_axes = "C"
-    holds_georeferencing = writes_in_pieces = True
+    outer_axes = "TC"
+    holds_georeferencing = holds_positions = writes_in_pieces = True
+    is_ome = False
 
     def read(self, path: Path, limits: Limits) -> Iterator[Image]:
         with path.open("rb") as file:
-            tiff: Any = tifffile.TiffFile(file)
-            pages = _pages(tiff)
-            limit = _MAX_PIXELS_IN_PIECES if limits.scratch else MAX_PIXELS
-            limits.check(len(pages) * n_pixels(pages[0][0]), limit)
-            exif, info = _tags(tiff, pages[0][0], file)
-            for group in _channel_groups(tiff.series[0], len(pages)):
-                channels = [x for at in group for x in _channels(path, *pages[at], limits)]
-                image = channels[0]
-                if len(channels) > 1:
-                    keep = limits.scratch.keep if limits.scratch else lambda pixels: pixels
-                    pixels = stacked([keep(each.pixels) for each in channels])
-                    image = image.replace(pixels=pixels, axes="C" + image.axes)
-                yield described(_masked(image, path, tiff, limits), exif, info)
+            tiff = _opened(file)
+            if len(tiff.pages) and _is_raw(tiff.pages.first):
+                yield from Raw().read(path, limits)
+                return
+            pages = [page for page in tiff.pages if not (page.is_reduced or page.is_mask)]
+            if not pages or _is_cut_off(tiff):
+                raise ValueError("it is truncated" + ("" if pages else ", or holds no image"))
+            exif, info = _tags(tiff, max(pages, key=n_pixels), file)
+            is_part = len(pages) == 1 and not limits.reads_sets and len(files_of(tiff)) > 1
+            if names_axes(tiff) and not is_part:
+                images = read_positions(tiff, limits)
+            else:
+                images = _frames(path, tiff, pages, limits)
+            for image in images:
+                # A microscope's pixels to the inch are too many for other formats.
+                is_dense = image.metadata.calibration and max(info.get("dpi", [0])) >= 2**16
+                known = info | {"dpi": None} if is_dense else info
+                yield described(_masked(image, path, tiff, limits), exif, known)
 
     def write(self, file: IO[bytes], image: Image) -> None:
-        write_tiff(file, image)
+        write_tiff(file, [image], self.is_ome)
+
+    def write_positions(self, file: IO[bytes], images: Sequence[Image]) -> None:
+        write_tiff(file, images, self.is_ome)
+
+    def stack_files(self, path: Path) -> frozenset[Path]:
+        with path.open("rb") as file:
+            tiff = _opened(file)
+            n_pages = sum(not (page.is_reduced or page.is_mask) for page in tiff.pages[:2])
+            return files_of(tiff) if n_pages > 1 or names_axes(tiff) else frozenset()
 
 
-def _pages(tiff: Any) -> list[tuple[Any, int]]:
-    """Return the pages of the largest size, each with the frames to skip after its own."""
-    everything = [page for page in tiff.pages if not (page.is_reduced or page.is_mask)]
-    if not everything or _is_cut_off(tiff):
-        raise ValueError("it is truncated" if everything else "it is truncated, or holds no image")
+class OmeTiff(Tiff):
+    is_ome = True
+
+
+def _opened(file: IO[bytes]) -> Any:
+    """Micro-Manager's files are OME too, and are read as that."""
+    return tifffile.TiffFile(file, is_mmstack=False)
+
+
+def _is_raw(page: Any) -> bool:
+    return "DNGVersion" in page.tags and (page.is_reduced or page.photometric > 2**15)
+
+
+def _frames(path: Path, tiff: Any, everything: list[Any], limits: Limits) -> Iterator[Image]:
+    """Yield the pages of the largest size."""
     largest = max(everything, key=n_pixels)
     pages = [page for page in everything if page.shape == largest.shape]
     if len(pages) < len(everything):
         _logger.warning("Leaving out %d TIFF pages of other sizes.", len(everything) - len(pages))
-    # Past 4 GB, ImageJ describes only the first page, and the others' pixels follow it.
-    series = tiff.series[0]
-    n_following = series.size // pages[0].size if series.is_truncated else 1
-    return [(page, skipped) for page in pages for skipped in range(n_following)]
+    series = tiff.series[0]  # If it is truncated, the other pages' pixels follow the first's.
+    n_following = series.size // largest.size if series.is_truncated else 1
+    limits.check_total(len(pages) * n_following * n_pixels(largest))
+    metadata = Metadata(calibration=calibration_of(tiff))
+    for page, skipped in itertools.product(pages, range(n_following)):
+        image, *others = bands = bands_of(path, page, skipped, ColourModel.of(page), limits)
+        if others:
+            pixels = stacked([limits.keep(each.pixels) for each in bands])
+            image = image.replace(pixels=pixels, axes="C" + image.axes)
+        yield image.replace(metadata=metadata)
 
 
 def _masked(image: Image, path: Path, tiff: Any, limits: Limits) -> Image:
@@ -96,19 +127,6 @@ def _is_cut_off(tiff: Any) -> bool:
     return max(ends) > handle.size
 
 
-def _channel_groups(series: Any, n_pages: int) -> list[list[int]]:
-    """Return the pages of each frame. ImageJ and OME files give a page to each channel."""
-    axes = series.axes[: -len(series.keyframe.axes)]
-    if {"T", "Z"} <= set(axes):
-        raise ValueError(f"it is a hyperstack ({series.axes}); save one time point on its own")
-    if "C" not in axes:
-        return [[page] for page in range(n_pages)]
-    if math.prod(shape := series.shape[: len(axes)]) != n_pages:
-        raise ValueError("it holds several series of channels; save each on its own")
-    numbers = np.moveaxis(np.arange(n_pages).reshape(shape), axes.index("C"), -1)
-    return numbers.reshape(-1, numbers.shape[-1]).tolist()
-
-
 def _tags(tiff: Any, page: Any, file: IO[bytes]) -> tuple[Exif, dict[str, Any]]:
     exif, info = Exif(), {"icc_profile": page.iccprofile, "xmp": page.tags.valueof("XMP")}
     if page.resolutionunit != tifffile.RESUNIT.NONE and "XResolution" in page.tags:
@@ -121,24 +139,3 @@ def _tags(tiff: Any, page: Any, file: IO[bytes]) -> tuple[Exif, dict[str, Any]]:
     exif[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
     exif.pop(ExifTags.Base.ImageDescription, None)  # Programs keep their layout of pages in it.
     return exif, info
-
-
-def _channels(path: Path, page: Any, skipped: int, limits: Limits) -> list[Image]:
-    """Return the page's picture, or each of its bands."""
-    model, samples = ColourModel.of(page), samples_of(path, page, skipped, limits)
-    if not model.has_channels:
-        return [_converted(samples, model, slice(None))]
-    band = model._replace(n_samples=1, extras=())
-    bands = [0] + [
-        1 + at for at in range(model.n_samples - 1) if not any(model.extras[at : at + 1])
-    ]
-    return [_converted(samples, band, slice(at, at + 1)) for at in bands]
-
-
-def _converted(samples: Raster, model: ColourModel, chosen: slice) -> Image:
-    def read(region: Any) -> Any:
-        return model.convert(np.atleast_3d(samples[region])[..., chosen])
-
-    roles, corner = model.roles(samples.dtype), read(np.s_[0:1, 0:1])
-    lazy = LazyRaster(samples.shape[:2] + sample_shape(roles), corner.dtype, read)
-    return Image(read(...) if isinstance(samples, np.ndarray) else lazy, sample_axes(roles), roles)

@@ -11,24 +11,52 @@ from numpy.typing import NDArray
 
 from sparsefuse._progress import track
 from sparsefuse._regions import Grid
-from sparsefuse.image import LazyRaster, Raster
+from sparsefuse.image import Image, LazyRaster, Raster
+from sparsefuse.image._image import sample_axes, sample_shape
 from sparsefuse.image._rasters import patchwork
 from sparsefuse.io import _scratch
 from sparsefuse.io._files import reading
 from sparsefuse.io._format import Limits
+from sparsefuse.io.formats._tiff_colours import ColourModel
+
+
+def bands_of(
+    path: Path, page: Any, skipped: int, model: ColourModel, limits: Limits
+) -> list[Image]:
+    """Return the page's picture, or each of its bands."""
+    samples = samples_of(path, page, skipped, limits)
+    if not model.has_channels:
+        return [_converted(samples, model, slice(None))]
+    band = model._replace(n_samples=1, extras=())
+    bands = [0] + [
+        1 + at for at in range(model.n_samples - 1) if not any(model.extras[at : at + 1])
+    ]
+    return [_converted(samples, band, slice(at, at + 1)) for at in bands]
+
+
+def _converted(samples: Raster, model: ColourModel, chosen: slice) -> Image:
+    def read(region: Any) -> Any:
+        return model.convert(np.atleast_3d(samples[region])[..., chosen])
+
+    roles = model.roles(samples.dtype)
+    if isinstance(samples, np.ndarray):
+        return Image(read(...), sample_axes(roles), roles)
+    dtype = model.convert(np.zeros((1, 1, model.n_samples), samples.dtype)).dtype
+    lazy = LazyRaster(samples.shape[:2] + sample_shape(roles), dtype, read)
+    return Image(lazy, sample_axes(roles), roles)
 
 
 def samples_of(path: Path, page: Any, skipped: int, limits: Limits) -> Raster:
     """Return rows, columns and any samples, of the frame that lies `skipped` after the page's."""
-    scratch = limits.scratch
-    if scratch and page.nbytes > scratch.room and page.tags.valueof("Orientation", 1) == 1:
-        if page.is_final and page.axes in ("YX", "YXS"):
+    scratch, layout = limits.scratch, page.keyframe  # A series' later pages have only offsets.
+    if scratch and layout.nbytes > scratch.room and layout.tags.valueof("Orientation", 1) == 1:
+        if layout.is_final and _is_in_one_piece(page) and layout.axes in ("YX", "YXS"):
             return _in_place(path, page, skipped)
-        if n_pixels(page) > _scratch.LARGE_PIXELS:
-            limits.check(math.prod(page.chunks) // 4)
-            segments = _by_segments(path, page)
-            return segments if page.is_tiled else _unpacked(segments, page, scratch)
-    limits.check(n_pixels(page))
+        if n_pixels(layout) > _scratch.LARGE_PIXELS:
+            limits.check(math.prod(layout.chunks) // 4)
+            segments = _by_segments(path, page.aspage())
+            return segments if layout.is_tiled else _unpacked(segments, layout, scratch)
+    limits.check(n_pixels(layout))
     if skipped:
         return _in_place(path, page, skipped)[:, :]
     return np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()
@@ -36,6 +64,10 @@ def samples_of(path: Path, page: Any, skipped: int, limits: Limits) -> Raster:
 
 def n_pixels(page: Any) -> int:
     return max(page.size // 4, page.imagewidth * page.imagelength)
+
+
+def _is_in_one_piece(page: Any) -> bool:
+    return np.array_equal(np.diff(page.dataoffsets), page.databytecounts[:-1])
 
 
 def _from_file(path: Path, read: Callable[..., Any]) -> Callable[[Any], Any]:
