@@ -127,7 +127,7 @@ def find_stacks(root: Path) -> list[SceneFiles]:
 def _stack_files(root: Path) -> list[SceneFiles]:
     scenes, seen, single, unreadable = [], set[Path](), [], []
     for path in images_among(root.iterdir()):
-        if path.resolve() in seen:
+        if path.resolve() in seen or _is_result(path):
             continue
         try:
             members = format_to_read(path).stack_files(path)
@@ -270,7 +270,11 @@ def _words(path: Path) -> set[str]:
 
 
 def _holds_results(folder: Path) -> bool:
-    return any(x.exists() for path in images_among(folder.iterdir()) for x in receipts_of(path))
+    return any(map(_is_result, images_among(folder.iterdir())))
+
+
+def _is_result(path: Path) -> bool:
+    return any(each.exists() for each in receipts_of(path))
 
 
 def _contents(folder: Path) -> Iterable[Path]:

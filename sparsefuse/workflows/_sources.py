@@ -95,17 +95,15 @@ def _with_depth(positions: list[list[Image]], options: Options) -> list[list[Ima
     deep = [x for x in positions if (own := x[0].metadata.microscopy) and "Z" in own.axes]
     kept = deep or [each for each in positions if len(each) > 1 and options.task]
     first = positions[0][0]
-    if not kept and "T" in known.axes:
-        raise ValueError(
-            f"{first.path} has {len(positions[0])} time points but no Z axis to fuse along; if "
-            "they are really depths, give --task focus"
-        )
     if not kept:
-        held = f"{first.length('C')} channels" if "C" in known.axes else "single planes"
-        raise ValueError(
-            f"{first.path} has {held} but no Z axis to fuse along; if they are really depths, "
-            "relabel them in Fiji, under Image > Properties"
-        )
+        held, advice = "a plane at each position" if positions[1:] else "one plane", ""
+        if len(positions[0]) > 1:
+            held = f"{len(positions[0])} {'time points' if 'T' in known.axes else 'images'}"
+            advice = "; if they are really depths, give --task focus"
+        elif "C" in known.axes:
+            held = f"{first.length('C')} channels"
+            advice = "; if they are really depths, relabel them in Fiji, under Image > Properties"
+        raise ValueError(f"{first.path} has {held} but no Z axis to fuse along{advice}")
     if n_flat := len(positions) - len(kept):
         _logger.warning(
             "Leaving out %d of the images in %s: they have no Z axis.", n_flat, first.path

@@ -163,6 +163,30 @@ def test_a_folder_of_slices_keeps_the_pixel_size(cli):
         assert tiff.series[0].mpp == (125, 250)
 
 
+def test_a_folder_of_ome_slices_gives_ome(cli):
+    Path("stack").mkdir()
+    for at, plane in enumerate(STACK[0, :, 0]):
+        tifffile.imwrite(f"stack/{at}.ome.tif", plane, metadata={"Channel": {"Name": ["DAPI"]}})
+    cli("fuse", "stack", "-o", "out.tif")
+    assert ome_images("out.tif")[0]["Pixels"]["Channel"]["Name"] == "DAPI"
+
+
+def test_an_arrays_print_size_is_no_calibration(cli):
+    options = {"photometric": "minisblack", "resolution": (300, 300), "metadata": {"axes": "ZYX"}}
+    tifffile.imwrite("in.tif", STACK[0, :, 0], **options)
+    cli("fuse", "in.tif", "-o", "out.tif")
+    with tifffile.TiffFile("out.tif") as tiff:
+        assert (tiff.is_imagej, tiff.pages.first.resolution) == (False, (300, 300))
+
+
+def test_batch_does_not_take_its_results_for_stacks(cli):
+    Path("in/cell").mkdir(parents=True)
+    for at, channels in enumerate(STACK[0]):
+        tifffile.imwrite(f"in/cell/{at}.tif", channels, kind="imagej", metadata={"axes": "CYX"})
+    for outcome in "1 fused, 0 up to date, 0 failed", "0 fused, 1 up to date, 0 failed":
+        assert outcome in cli("batch", "in", "-o", "in", "--suffix", "tif").stdout
+
+
 def save_set(folder, compression=None):
     """One file for each plane, as Bio-Formats exports them."""
     Path(folder).mkdir()

@@ -11,14 +11,14 @@ import tifffile
 from PIL import ExifTags
 from PIL.Image import Exif
 
-from sparsefuse.image import Image, LazyRaster, Metadata
+from sparsefuse.image import Image, LazyRaster
 from sparsefuse.image._rasters import stacked
 from sparsefuse.io._exif import described
 from sparsefuse.io._format import Format, Limits
 from sparsefuse.io.formats._raw import Raw
 from sparsefuse.io.formats._tiff_colours import ColourModel
 from sparsefuse.io.formats._tiff_regions import bands_of, n_pixels, samples_of
-from sparsefuse.io.formats._tiff_stacks import calibration_of, files_of, names_axes, read_positions
+from sparsefuse.io.formats._tiff_stacks import files_of, names_axes, plane_metadata, read_positions
 from sparsefuse.io.formats._tiff_writing import write_tiff
 
 _logger = logging.getLogger("sparsefuse")
@@ -87,7 +87,7 @@ def _frames(path: Path, tiff: Any, everything: list[Any], limits: Limits) -> Ite
     series = tiff.series[0]  # If it is truncated, the other pages' pixels follow the first's.
     n_following = series.size // largest.size if series.is_truncated else 1
     limits.check_total(len(pages) * n_following * n_pixels(largest))
-    metadata = Metadata(calibration=calibration_of(tiff))
+    metadata = plane_metadata(tiff)
     for page, skipped in itertools.product(pages, range(n_following)):
         image, *others = bands = bands_of(path, page, skipped, ColourModel.of(page), limits)
         if others:
@@ -98,8 +98,8 @@ def _frames(path: Path, tiff: Any, everything: list[Any], limits: Limits) -> Ite
 
 def _masked(image: Image, path: Path, tiff: Any, limits: Limits) -> Image:
     """GDAL may mark the gaps on a page of their own."""
-    page = next((x for x in tiff.pages if x.keyframe.is_mask and x.shape == image.shape), None)
-    if page is None or image.outer_axes:
+    masks = (x for x in tiff.pages if x.keyframe.is_mask and x.shape == image.shape)
+    if image.outer_axes or (page := next(masks, None)) is None:
         return image
     shown, pixels = samples_of(path, page, 0, limits), image.pixels
 

@@ -46,12 +46,14 @@ def read_positions(tiff: Any, limits: Limits) -> Iterator[Image]:
         yield image.replace(metadata=Metadata(calibration=calibration, microscopy=known))
 
 
-def calibration_of(tiff: Any) -> Calibration | None:
-    """For a file of single planes."""
-    series, pixels = next(_with_descriptions(tiff))
+def plane_metadata(tiff: Any) -> Metadata:
+    """For a file of single planes. ImageJ saves any picture, so only its calibration counts."""
+    series = tiff.series[0]
     if series.kind not in ("imagej", "ome"):
-        return None
-    return _described(series, pixels, Microscopy(series.kind, "", series.dtype), 1)[0]
+        return Metadata()
+    pixels = ome_pixels(tiff.ome_metadata)[0] if series.kind == "ome" else None
+    calibration, known = _described(series, pixels, Microscopy(series.kind, "", series.dtype), 1)
+    return Metadata(calibration=calibration, microscopy=None if pixels is None else known)
 
 
 def _with_descriptions(tiff: Any) -> Iterator[tuple[Any, Any]]:
@@ -70,7 +72,8 @@ def _described(
     if series.kind == "imagej":
         return read_imagej(series.parent.imagej_metadata, series.keyframe, known, n_channels)
     steps = ((series.coord_scales.get(x), series.coord_units.get(x, "")) for x in "XYZT")
-    return Calibration.of(*steps), known._replace(dialect="")
+    is_array = series.kind == "shaped"  # Its resolution is only a size to print at.
+    return None if is_array else Calibration.of(*steps), known._replace(dialect="")
 
 
 def _n_planes(series: Any) -> int:
