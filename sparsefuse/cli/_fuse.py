@@ -9,6 +9,7 @@ import click
 from sparsefuse._tasks import DEFAULT_METHOD
 from sparsefuse.cli._common import PATH, overwrite_option
 from sparsefuse.cli._fusion_options import (
+    crop_option,
     fusion_options,
     options_from,
     parse_numbers,
@@ -22,7 +23,9 @@ from sparsefuse.cli._fusion_options import (
 @click.argument("sources", nargs=-1, required=True, type=PATH)
 @click.option("-o", "--output", required=True, type=PATH, help="The file to write.")
 @click.option("--map", "new_map", type=PATH, help="Also write which frame is sharp at each pixel.")
-@click.option("--use-map", "given_map", type=PATH, help="Copy pixels as an edited map says.")
+@click.option("--use-map", "given_map", type=PATH, help="Copy the frames painted into that map.")
+@click.option("--depth", type=PATH, help="Also write a focus stack's height map, as a TIFF.")
+@crop_option
 @fusion_options
 @tile_option
 def fuse(
@@ -30,32 +33,41 @@ def fuse(
     output: Path,
     new_map: Path | None,
     given_map: Path | None,
+    depth: Path | None,
     overwrite: bool,
     **settings: Any,
 ) -> None:
     """Fuse two or more images of one scene.
 
     Give the infrared, CT or PET image first. A folder or a multi-page file is a focus stack.
+    An ImageJ, OME or CZI file is fused along Z, for each channel, time point and position.
     NIfTI files and DICOM series are fused into a .nii or .nii.gz file.
     """
     from sparsefuse.workflows._fuse import fuse_files
 
-    fuse_files(sources, output, options_from(sources[0], **settings), new_map, given_map, overwrite)
+    fuse_files(
+        sources, output, options_from(sources[0], **settings), new_map, given_map, depth, overwrite
+    )
     click.echo(output)
 
 
 @click.command()
 @click.argument("folders", nargs=-1, required=True, type=PATH)
 @click.option("-o", "--output", required=True, type=PATH, help="The folder to write into.")
-@suffix_option
+@click.option(
+    "--suffix",
+    callback=lambda context, parameter, text: text and "." + text.lstrip("."),
+    help="The results' format.  [default: .png, or TIFF for a file that holds a stack]",
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--trust-names", is_flag=True, help="Do not check pairs by their times and content.")
+@crop_option
 @fusion_options
 @tile_option
 def batch(
     folders: tuple[Path, ...],
     output: Path,
-    suffix: str,
+    suffix: str | None,
     scheduler: str | None,
     trust_names: bool,
     overwrite: bool,

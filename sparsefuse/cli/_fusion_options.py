@@ -64,6 +64,7 @@ def reading_options(function: Callable[..., None]) -> Callable[..., None]:
     )
 
 
+crop_option = click.option("--crop", is_flag=True, help="Trim to what every source covers.")
 tile_option = click.option(
     "--tile-size",
     type=click.IntRange(min=1),

@@ -107,6 +107,10 @@ class Options:
         if len(images) < 2:
             held = "".join(f"; {each.name} is one {each.roles} image" for each in images)
             raise OptionError(f"fusion needs at least two sources, got {len(images)}{held}")
+        if len({(x.path, y.position) for x in images if (y := x.metadata.microscopy)}) > len(
+            {x.path for x in images}
+        ):
+            raise ValueError("the images are of several positions; fuse each position's slices")
         if method.infrared_first and len(images) != 2:
             raise ValueError(f"{name} fuses two sources, not {len(images)}")
         shape = max((each.shape for each in images), key=math.prod)

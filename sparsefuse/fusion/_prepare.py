@@ -105,7 +105,8 @@ def _placed(scene: Scene) -> Scene:
     transform = aligner(scene).transform() if options.align else options.rig
     if (transform := transform or georeferenced(images, scene.reference)) is None:
         require_same_size(scene.images, "use --align or --transform")
-        if options.align is None and scene.task.same_sensor and images[0].affine is None:
+        is_fixed = images[0].affine is not None or images[0].is_section
+        if options.align is None and scene.task.same_sensor and not is_fixed:
             transform = aligner(scene).transform_if_needed()
     if transform is None:
         return scene

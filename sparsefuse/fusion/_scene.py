@@ -89,7 +89,9 @@ class Scene(NamedTuple):
     def job(self, n_threads: int = 1) -> Job:
         follows_weights = self.task.same_sensor and all(x.has_colour for x in self.images)
         job = Job(self.task, n_threads, follows_weights, self.options.device, self.shape)
-        return job._replace(wants_depth=self.wants_depth)
+        return job._replace(
+            wants_depth=self.wants_depth, keeps_values=any(x.is_section for x in self.images)
+        )
 
     def updated(self, **changes: Sequence[Any]) -> Scene:
         """Give fields of the sources a new value for each."""

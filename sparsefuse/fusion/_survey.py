@@ -61,7 +61,11 @@ def overview_steps(shape: tuple[int, int]) -> tuple[int, int]:
 def survey(images: Sequence[Image], runner: Runner) -> list[Survey]:
     grids = [Grid.regular(image.shape, _BLOCK) for image in images]
     calls = [
-        [(runner.part(each, block), block) for each in image.slices() for block in grid.regions()]
+        [
+            (runner.part(each, block), block, _thinning(image))
+            for each in image.slices()
+            for block in grid.regions()
+        ]
         for image, grid in zip(images, grids, strict=True)
     ]
     n_workers = sum(math.prod(x.outer_shape + x.shape) for x in images) // _PIXELS_WORTH_A_THREAD
@@ -73,9 +77,14 @@ def survey(images: Sequence[Image], runner: Runner) -> list[Survey]:
     ]
 
 
-def _survey_block(image: Image, block: Region, n_threads: int) -> Survey:
+def _thinning(image: Image) -> int:
+    """A hyperstack's times and channels share one overview's pixels, or all would be held."""
+    return math.ceil(math.sqrt(math.prod(image.outer_shape))) if image.affine is None else 1
+
+
+def _survey_block(image: Image, block: Region, thinning: int, n_threads: int) -> Survey:
     pixels, opacity = image.read(block)
-    steps = overview_steps(image.shape)
+    steps = [step * thinning for step in overview_steps(image.shape)]
     picks = tuple(
         slice(-at.start % step, None, step) for at, step in zip(block, steps, strict=True)
     )

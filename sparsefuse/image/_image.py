@@ -141,6 +141,12 @@ class Image:
     def may_have_gaps(self) -> bool:
         return self.has_alpha or self.mask is not None or self.dtype.kind == "f"
 
+    @property
+    def is_section(self) -> bool:
+        """Whether it is a microscope's slice: measured values, in register with the others."""
+        known = self.metadata.microscopy
+        return bool(known and known.is_stated and "Z" in known.axes) and not self.has_colour
+
     def length(self, axis: str) -> int:
         """Return 1 for an axis that it lacks."""
         return self.pixels.shape[self.axes.index(axis)] if axis in self.axes else 1

@@ -57,7 +57,7 @@ class Auto(Method):
             require_map(self.decision_map, len(samples), job.shape)
         if job.task.chooses:
             options = {"denoise": self.denoise, "decision_map": self.decision_map}
-            return Stacking.of(samples, colours, denoising, **options)
+            return Stacking.of(samples, colours, denoising, job, **options)
         return dataclasses.replace(self, denoising=denoising)
 
     def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:

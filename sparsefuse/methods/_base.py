@@ -38,6 +38,8 @@ class Job(NamedTuple):
     layers: Sequence[tuple[Layer, Window]] = ()
     """Each source's own pixels and range, read when they are asked for."""
     wants_depth: bool = False
+    keeps_values: bool = False
+    """Whether the sources are measurements, whose brightness must not be matched."""
 
 
 class CoarseLevel(NamedTuple):

@@ -14,14 +14,14 @@ from sparsefuse._tasks import Task
 from sparsefuse._threads import map_blocks, thread_count
 from sparsefuse.fusion._detect import UnsureError
 from sparsefuse.fusion._options import Options
-from sparsefuse.fusion._prepare import inspect
+from sparsefuse.fusion._prepare import inspect, prepare
 from sparsefuse.io._datasets import SceneFiles, find_pairs, find_stacks
 from sparsefuse.io._files import DiskFullError, remove_drafts, writing
 from sparsefuse.io._format import Limits, format_to_write, suffix_of
 from sparsefuse.io._images import is_readable, read_all
 from sparsefuse.io._receipts import provenance
 from sparsefuse.io._scratch import Scratch
-from sparsefuse.workflows._fuse import announce_task, scenes_of, write_fused
+from sparsefuse.workflows._fuse import announce_task, write_fused
 from sparsefuse.workflows._outputs import Outputs
 from sparsefuse.workflows._pairing import require_true_pairs
 from sparsefuse.workflows._sources import read_positions
@@ -65,7 +65,8 @@ class _Batch(NamedTuple):
                 axes = format_to_write(result).outer_axes
                 as_given = self.options.replace(task=self.given_task)
                 positions = read_positions(files.sources, as_given, scratch, axes)
-                write_fused(scenes_of(positions, self.options), outputs, result, scratch, origin)
+                scenes = [prepare(each, self.options) for each in positions]
+                write_fused(scenes, outputs, result, scratch, origin)
         except DiskFullError:
             raise
         except (ValueError, OSError, MemoryError) as error:
@@ -179,8 +180,8 @@ def _described(options: Options) -> str:
         f"{[(name, getattr(options, name)) for name in names]}, "
         f"Reading(task={options.task!r}, reference={options.reference!r}, ranges={ranges}, "
         f"max_pixels={options.max_pixels}, n_threads=None), {_states(options.files)}]"
-        + " with location"
-        * options.keep_location
+        + " with location" * options.keep_location
+        + " cropped" * options.crop
     )
 
 

@@ -12,7 +12,7 @@ from sparsefuse._tasks import Task
 from sparsefuse.fusion._arrays import find_transform
 from sparsefuse.fusion._options import Options
 from sparsefuse.fusion._prepare import inspect, prepare
-from sparsefuse.fusion._render import indices, picture
+from sparsefuse.fusion._render import depths, indices, picture
 from sparsefuse.fusion._scene import Scene
 from sparsefuse.fusion._tiling import fuse_scene
 from sparsefuse.image import Image
@@ -27,6 +27,7 @@ from sparsefuse.workflows._sources import files_read, read_positions
 
 _logger = logging.getLogger("sparsefuse")
 _MAX_BRACKETS = 9
+_TIFF = "tif", "tiff", "ome.tif", "ome.tiff"
 
 
 def fuse_files(
@@ -35,6 +36,7 @@ def fuse_files(
     options: Options,
     new_map: Path | None,
     given_map: Path | None,
+    depth: Path | None,
     overwrite: bool,
 ) -> None:
     if any(map(is_video, [*paths, output])):
@@ -42,18 +44,22 @@ def fuse_files(
     axes = format_to_write(output).outer_axes
     outputs = Outputs([*paths, *options.files, *filter(None, [given_map])], overwrite)
     outputs.check(output)
-    if "Z" in axes and (new_map or given_map):
+    if "Z" in axes and (new_map or given_map or depth):
         raise OptionError("maps are for images, not volumes")
-    for written in filter(None, (output, new_map)):
+    targets = [each for each in (output, new_map, depth) if each]
+    if len(set(map(Path.resolve, targets))) < len(targets):
+        raise OptionError("the output, --map and --depth must each name a file of their own")
+    for written in targets:
         if "Z" not in axes and written.resolve().parent in map(Path.resolve, paths):
             raise OSError(f"will not write {written} among the frames, where it would count as one")
     if new_map:
-        if (
-            suffix_of(new_map) not in ("png", "tif", "tiff", "ome.tif", "ome.tiff")
-            or new_map.resolve() == output.resolve()
-        ):
-            raise OptionError("--map must name a PNG or TIFF file, other than the output")
+        if suffix_of(new_map) not in ("png", *_TIFF):
+            raise OptionError("--map must name a PNG or TIFF file")
         outputs.check(new_map, "fuse by it with --use-map")
+    if depth:
+        if suffix_of(depth) not in _TIFF:
+            raise OptionError("--depth must name a TIFF file, which can hold fractions and NaN")
+        outputs.check(depth)
     # Scratch goes beside the output, since the system's temporary folder is often held in memory.
     scratch = Scratch(output.parent)
     positions = read_positions(paths, options, scratch, axes)
@@ -61,25 +67,16 @@ def fuse_files(
     images = positions[0]
     if (new_map and images[0].outer_axes) or ((new_map or given_map) and len(positions) > 1):
         raise OptionError("a map is of one picture, not of several channels, times or positions")
-    if options.task is None and (given_map or len(paths) == 1):
-        options = options.replace(task=Task.FOCUS if given_map else _kind_of_stack(images))
+    if options.task is None and (given_map or depth or len(paths) == 1):
+        options = options.replace(task=Task.FOCUS if given_map or depth else _kind_of_stack(images))
     if given_map:
         chosen = {"decision_map": read_map(given_map, len(images), options.max_pixels)}
         options = options.replace(method_options={**options.method_options, **chosen})
-    scenes = scenes_of(positions, options)
+    scenes = [prepare(each, options) for each in positions]
     if options.task is None:
         announce_task(scenes[0].task)
-    write_fused(scenes, outputs, output, scratch, new_map=new_map)
+    write_fused(scenes, outputs, output, scratch, new_map=new_map, depth=depth)
     remove_drafts(output.parent, [output.name])
-
-
-def scenes_of(positions: Sequence[Sequence[Image]], options: Options) -> list[Scene]:
-    first = positions[0][0]
-    known = first.metadata.microscopy
-    # A microscope's slices lie in register. They show other things, which could pass for movement.
-    if options.align is None and known and known.is_stated and "Z" in known.axes:
-        options = options if first.has_colour else options.replace(align=False)
-    return [prepare(each, options) for each in positions]
 
 
 def _kind_of_stack(frames: Sequence[Image]) -> Task:
@@ -97,31 +94,39 @@ def write_fused(
     scratch: Scratch,
     origin: str = "-",
     new_map: Path | None = None,
+    depth: Path | None = None,
 ) -> None:
     """Several scenes are a microscope's positions, which go into one file."""
-    for target in filter(None, (path, new_map)):
+    for target in filter(None, (path, new_map, depth)):
         if len(scenes) > 1 and not format_to_write(target).holds_positions:
             raise OptionError(f"cannot write {len(scenes)} positions to {target}; name it .ome.tif")
     files: dict[Path, list[Image]] = {}
     for scene in scenes:
-        for target, image in _results(scene, path, scratch, new_map).items():
+        for target, image in _results(scene, path, scratch, new_map, depth).items():
             kept = scratch.keep(image.pixels) if len(scenes) > 1 else image.pixels
             files.setdefault(target, []).append(image.replace(pixels=kept))
     for target, images in files.items():
         outputs.write_images(target, images, origin if target == path else "-")
 
 
-def _results(scene: Scene, path: Path, scratch: Scratch, new_map: Path | None) -> dict[Path, Image]:
+def _results(
+    scene: Scene, path: Path, scratch: Scratch, new_map: Path | None, depth: Path | None
+) -> dict[Path, Image]:
     """Fuse one scene, and return what goes into each file, in the order of writing."""
     require_storable(path, scene.images[scene.reference], scene.options.max_pixels)
     dtype = format_to_write(path).storable_dtype(scene.dtype, scene.has_colour)
     if dtype != scene.dtype:
         _logger.info("Writing %s, as this format cannot hold %s.", dtype, scene.dtype)
-    wanted = [picture(scene, dtype)] + [indices(scene)] * bool(new_map)
+    wanted = (
+        [picture(scene, dtype)] + [indices(scene)] * bool(new_map) + [depths(scene)] * bool(depth)
+    )
     fused, *maps = fuse_scene(scene, *wanted, scratch=scratch)
     if not scene.task.same_sensor:  # The values are no longer the reference's.
         fused = fused.replace(metadata=fused.metadata.without_display())
     results = {new_map: map_picture(maps[0], len(scene.images))} if new_map else {}
+    if depth:
+        plain = fused.metadata.without_display()._replace(icc_profile=None, gamma=None)
+        results[depth] = maps[-1].replace(metadata=plain)
     return results | {path: fused}
 
 

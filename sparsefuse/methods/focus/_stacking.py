@@ -46,6 +46,7 @@ class Stacking(Method):
         samples: Sequence[Plane],
         colours: Sequence[Plane | None],
         denoising: structure.Denoising,
+        job: Job,
         **options: Any,
     ) -> Self:
         n_channels = 1 if all(each is None for each in colours) else 3
@@ -60,7 +61,9 @@ class Stacking(Method):
         return cls(
             denoising=denoising,
             noise=stack_noise(samples, [0] if options["denoise"] else denoising.noise_levels),
-            gains=gains_of(thinned),
+            gains=np.ones((len(samples), n_channels), "f4")
+            if job.keeps_values
+            else gains_of(thinned),
             dim_frames=dim_frames(samples),
             **options,
         )
