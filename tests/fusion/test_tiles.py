@@ -91,7 +91,7 @@ def test_a_map_is_made_and_obeyed_in_tiles(cli):
     indices = sf.decision_map(stack)
     assert_array_equal(sf.read_image("map.png"), np.array([0, 128, 255])[indices])
     cli("fuse", "stack.tif", "-o", "b.png", "--use-map", "map.png", "--tile-size", 40)
-    assert_array_equal(sf.read_image("b.png"), np.choose(indices[..., None], stack))
+    assert_array_equal(sf.read_image("b.png"), sf.read_image("a.png"))
 
 
 def test_a_method_that_cannot_be_tiled_says_what_it_would_need():

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from sparsefuse.methods import _structure as structure
 from sparsefuse.methods._base import CoarseLevel, Composite, Job, Method, Plane, Reduced, Tiling
 from sparsefuse.methods.focus import _retouch
 from sparsefuse.methods.focus._bands import Band, Frame, bands_of
-from sparsefuse.methods.focus._constants import constants_for
+from sparsefuse.methods.focus._constants import Constants, constants_for
 from sparsefuse.methods.focus._depth import Depth
 from sparsefuse.methods.focus._exposure import dim_frames, gains_of
 from sparsefuse.methods.focus._frames import matched_planes
@@ -33,6 +34,7 @@ _ODDLY_NOISY = 1.5  # Times the stack's usual noise
 class Stacking(Method):
     """What `auto` becomes, once it has seen samples of a focus stack."""
 
+    constants: Constants
     denoising: structure.Denoising
     denoise: bool
     decision_map: Any
@@ -49,29 +51,27 @@ class Stacking(Method):
         job: Job,
         **options: Any,
     ) -> Self:
-        n_channels = 1 if all(each is None for each in colours) else 3
-        channels = [
-            grey[:, ::2, ::2, np.newaxis].repeat(n_channels, 3) if rgb is None else rgb
-            for grey, rgb in zip(samples, colours, strict=True)
-        ]
-        thinned = [
-            x if x.shape[1:3] != y.shape[1:] else x[:, ::2, ::2]
-            for x, y in zip(channels, samples, strict=True)
-        ]
+        dim = dim_frames(samples)
+        lit = [at for at in range(len(samples)) if at not in dim]
+        gains = np.ones((len(samples), 1 if all(x is None for x in colours) else 3), np.float32)
+        if not job.keeps_values:
+            gains[lit] = gains_of(
+                [_thinned(samples[at], colours[at], gains.shape[1]) for at in lit]
+            )
+        noises = [0 if options["denoise"] else denoising.noise_levels[at] for at in lit]
         return cls(
+            constants=constants_for(len(lit)),
             denoising=denoising,
-            noise=stack_noise(samples, [0] if options["denoise"] else denoising.noise_levels),
-            gains=np.ones((len(samples), n_channels), "f4")
-            if job.keeps_values
-            else gains_of(thinned),
-            dim_frames=dim_frames(samples),
+            noise=stack_noise([samples[at] for at in lit], noises),
+            gains=gains,
+            dim_frames=dim,
             **options,
         )
 
     def tiling(self, job: Job) -> Tiling:
         cleaning = structure.HALO * (self.denoise or bool(self._noisy_frames))
         halo = 0 if self.decision_map is None else _retouch.REACH + cleaning
-        if constants_for(len(self.gains)).copying == 1:
+        if self.constants.copying == 1:
             halo, coarse = halo + _FINE_REACH + cleaning, None
         else:
             halo, coarse = halo + 16, _COARSE._replace(reducing_halo=_FINE_REACH + cleaning)
@@ -83,7 +83,7 @@ class Stacking(Method):
 
     def reduce(self, planes: Sequence[Plane], job: Job) -> Reduced:
         """Fuse the fine levels, and pass on the rest of each frame."""
-        constants, shape = constants_for(len(self.gains)), shape_of(job.region)
+        constants, shape = self.constants, shape_of(job.region)
         n_channels, kept = self.gains.shape[1], self._kept_frames(job)
         pyramid = Pyramid(constants.networks[:_N_FINE_LEVELS], self.noise)
         seen = Range(n_channels, shape)
@@ -94,7 +94,11 @@ class Stacking(Method):
             planes, cover = self._read(index, job)
             split = planes[:1] if constants.copying == 1 else planes
             frame = Frame(split, cover, *np.zeros((2, *shape), np.float32))
-            return planes, bands_of(frame, constants.fine, self.noise)
+            bands = bands_of(frame, constants.fine, self.noise)
+            if index in self._noisy_frames and not self.denoise:  # Weigh by the inverse variance.
+                handicap = 2 * math.log2(self.denoising.noise_levels[index] / self.noise)
+                bands = [x._replace(score=x.score - handicap / x.hardness) for x in bands]
+            return planes, bands
 
         n_threads = job.n_threads if 2**15 < np.prod(shape) < 2**22 // min(len(kept), 8) else 1
         for at, (planes, bands) in enumerate(map_blocks(analyse, kept, n_threads)):
@@ -115,7 +119,7 @@ class Stacking(Method):
         return Reduced(rests, np.concatenate([fine, seen.lows, seen.highs, [opacity, *maps]]))
 
     def fuse_reduced(self, reduced: Sequence[Plane], job: Job) -> Plane:
-        constants = constants_for(len(self.gains))
+        constants = self.constants
         pyramid = Pyramid(constants.networks[_N_FINE_LEVELS:], self.noise)
         for at in range(len(self._kept_frames(job, is_quiet=True))):
             pyramid.add(bands_of(Frame.unpacked(reduced[at]), constants.coarse, self.noise))
@@ -127,7 +131,7 @@ class Stacking(Method):
             if job.measures is None:
                 job = job._replace(measures=self.measure(planes, job)[np.newaxis])
             rests, fine = self.reduce(planes, job)
-            if constants_for(len(self.gains)).copying < 1:
+            if self.constants.copying < 1:
                 coarse = self.fuse_reduced(list(rests), job)
         channels, lows, highs = fine[: 3 * n_channels].reshape(3, n_channels, *fine.shape[1:])
         if coarse is not None:
@@ -184,3 +188,10 @@ class Stacking(Method):
                     "Leaving out frame %d of %d, as it is dark.", index + 1, len(self.gains)
                 )
         return [index for index in range(len(self.gains)) if index not in unlit]
+
+
+def _thinned(grey: Plane, rgb: Plane | None, n_channels: int) -> Plane:
+    """Return every other pixel of a frame's sample, with an axis for the channels."""
+    if rgb is None:
+        return grey[:, ::2, ::2, np.newaxis].repeat(n_channels, axis=3)
+    return rgb[:, ::2, ::2] if rgb.shape[:3] == grey.shape else rgb
