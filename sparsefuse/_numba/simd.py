@@ -423,6 +423,41 @@ def widened(_: Any, vector: Any) -> Any:
 
 
 @_intrinsic
+def to_float32(_: Any, vector: Any) -> Any:
+    """Convert integers; leave float32 as it is."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if _is_float(arguments[0]):
+            return arguments[0]
+        convert = builder.sitofp if vector.dtype.signed else builder.uitofp
+        return convert(arguments[0], context.get_value_type(signature.return_type))
+
+    return Vector(types.float32, vector.lanes)(vector), build
+
+
+@_intrinsic
+def from_float32(_: Any, vector: Any, like: Any) -> Any:
+    """Convert to the dtype of the array `like`: float32, or uint8 or uint16, rounded and clipped."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if like.dtype == types.float32:
+            return arguments[0]
+        halves, kind = ir.Constant(arguments[0].type, 0.5), ir.VectorType(_I32, vector.lanes)
+        whole = builder.fptosi(builder.fadd(arguments[0], halves), kind)
+        for name, limit in ("smax", 0), ("smin", like.dtype.maxval):
+            whole = _call(builder, name, kind, whole, ir.Constant(kind, limit))
+        return builder.trunc(whole, context.get_value_type(signature.return_type))
+
+    return Vector(like.dtype, vector.lanes)(vector, like), build
+
+
+@_intrinsic
+def lanes_of(_: Any, vector: Any) -> Any:
+    """Return a vector's length, as a compile-time constant."""
+    return types.IntegerLiteral(vector.lanes)(vector), lambda *_: _I64(vector.lanes)
+
+
+@_intrinsic
 def lowest_bit(_: Any, mask: Any) -> Any:
     """Return the position of the lowest set bit, or 64 if there is none."""
 

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse._progress import track
-from sparsefuse._regions import Grid, mosaic, shape_of, shrunk, whole
+from sparsefuse._regions import mosaic
 from sparsefuse._threads import map_blocks
 from sparsefuse.image import Image, Window
 from sparsefuse.image._luma import luma
+from sparsefuse.registration._binning import binned, unbinning
 from sparsefuse.registration._chains import Links
 from sparsefuse.registration._edges import (
     glimpse_spans,
@@ -24,9 +25,9 @@ from sparsefuse.registration._edges import (
 from sparsefuse.registration._false_colour import scale_positions
 from sparsefuse.registration._intensities import is_blurred, match_intensities
 from sparsefuse.registration._similarity import Match, Matrix, Plane, scaling
+from sparsefuse.registration._tracking import Bands, bands_of, follow, mismatches, settle
 from sparsefuse.registration._transform import Transform
 from sparsefuse.transforms._filters import box_mean
-from sparsefuse.transforms._pyramid import even_sided, reduce
 from sparsefuse.transforms._warp import displacement, warp
 
 _logger = logging.getLogger("sparsefuse")
@@ -38,14 +39,17 @@ _CONCLUSIVE = 1.5  # PET's edges can just pass, yet lie further out than its int
 # In pixels, at the corners. Benchmark pairs that look aligned are out by up to 3.4.
 _VISIBLE = 3.5
 _GHOSTLY = 0.8  # Aligned frames of different focus reach 0.72.
+_MUCH_BETTER = 0.7  # Breathing leaves at most 0.66 of a mismatch; leaning cells, at least 0.75.
 _NEGLIGIBLE = {True: 0.5, False: 1.0}  # By whether the sources share a sensor
 
-_MAX_PIXELS, _PIXELS_AT_ONCE = 2**25, 2**27
+_MAX_PIXELS, _PIXELS_AT_ONCE, _KEPT_PIXELS = 2**25, 2**27, 2**22
+# A stack's frames match to a small part of a pixel, so need few.
+_STACK_PIXELS, _MAX_STACK_BIN, _LEAST_BINNED_SIDE = 2**19, 8, 256
 _MAX_FALSE_COLOUR_PIXELS = 2**22
 
 
 class Aligner:
-    """Matches images as whole planes. A very large one is halved until it is not."""
+    """Matches images as whole planes. Large ones are binned."""
 
     def __init__(
         self,
@@ -57,9 +61,15 @@ class Aligner:
     ) -> None:
         self.images, self.windows, self.reference = images, windows, reference
         self.same_sensor, self.n_threads = same_sensor, n_threads
-        self.scales = [2 ** _n_halvings(each) for each in images]
-        self.shapes = [shape_of(shrunk(whole(x.shape), 2 ** _n_halvings(x))) for x in images]
-        self.plane = functools.lru_cache(3)(lambda index: _plane(images[index], windows[index]))
+        self.is_stack = same_sensor and len({each.shape for each in images}) == 1
+        self.scales = scales = [_bin_size(each.shape, self.is_stack) for each in images]
+        self.shapes = [
+            (x.shape[0] // n, x.shape[1] // n) for x, n in zip(images, scales, strict=True)
+        ]
+        n_kept = max(_KEPT_PIXELS // math.prod(self.shapes[reference]), 3)
+        self.plane = functools.lru_cache(n_kept)(
+            lambda at: binned(images[at], windows[at], scales[at])
+        )
 
     def transform(self) -> Transform:
         """Place every image, or raise."""
@@ -76,7 +86,7 @@ class Aligner:
 
     def transform_if_needed(self) -> Transform | None:
         """Align a stack only if it would otherwise come out ghosted."""
-        if not self._looks_misaligned():
+        if not self._may_be_misaligned():
             return None
         ends, links = _ends(range(len(self.images))), self._links()
         placed = max(map(links.placed, [self.reference, *ends]), key=len)
@@ -86,20 +96,55 @@ class Aligner:
                     "The frames differ, but no alignment fits; fusing them as they are."
                 )
             return None
-        if lost := ", ".join(x.name for at, x in enumerate(self.images) if at not in placed):
-            self._refuse_strays(placed)
-            _logger.warning("No alignment fits %s; each lies as its neighbour does.", lost)
-        found, anchor = self._matrices(placed), _nearest(placed, self.reference)
-        others = set(_ends(sorted(placed))) - {anchor}
-        before = sum(self._mismatch(anchor, index, np.eye(3)) for index in others)
-        after = sum(self._mismatch(anchor, index, found[index]) for index in others)
-        furthest = max(displacement(matrix, self.shapes[0]) for matrix in found)
-        # A match may suit one depth of the scene at the cost of the others.
-        if furthest < _VISIBLE or after > 0.9 * before:
+        self._refuse_strays(placed)
+        found = self._matrices(placed)
+        furthest = max(self._distances(found))
+        if furthest < _VISIBLE or not self._helps(found, sorted(placed)):
             return None
-        furthest *= self.scales[self.reference]
+        if lost := ", ".join(x.name for at, x in enumerate(self.images) if at not in placed):
+            _logger.warning("No alignment fits %s; each lies as its neighbour does.", lost)
         _logger.info("Aligning frames up to %.0f pixels apart (--no-align refuses).", furthest)
         return self._at_full_size(found)
+
+    def _may_be_misaligned(self) -> bool:
+        """Spare a stack that seems to be in place from searches, and from warnings if they fail."""
+        if min(self.images[0].shape) < 2 * _LEAST_SIDE:
+            return False
+        if len(self.images) < 3 or math.prod(self.images[0].shape) > _PIXELS_AT_ONCE:
+            return self._looks_misaligned()
+        steps = list(self._trail.values())
+        known = (each for each in steps if each is not None)
+        places = list(itertools.accumulate(known, lambda place, step: step @ place))
+        if len(places) == len(steps):
+            return True
+        return max(self._distances(places), default=0) >= _VISIBLE or self._looks_misaligned()
+
+    def _distances(self, matrices: Iterable[Matrix]) -> list[float]:
+        return [displacement(matrix, self.shapes[0]) * self.scales[0] for matrix in matrices]
+
+    def _helps(self, matrices: NDArray[np.float64], placed: list[int]) -> bool:
+        """Are the ends, or the frames about a jolt, much more alike once aligned?
+
+        A match may suit one depth of the scene at the cost of the others, and a trail may only
+        have followed a structure that leans through the stack.
+        """
+
+        def step(fixed: int, moving: int) -> Matrix:
+            return matrices[moving] @ np.linalg.inv(matrices[fixed])
+
+        def is_better(fixed: int, others: Iterable[int]) -> bool:
+            ours, before, after = self._bands(fixed), [], []
+            for moving in others:
+                before.append(mismatches(ours, theirs := self._bands(moving), np.eye(3)))
+                after.append(mismatches(ours, theirs, step(fixed, moving)))
+            return bool(np.any(np.sum(after, axis=0) < _MUCH_BETTER * np.sum(before, axis=0)))
+
+        anchor = _nearest(placed, self.reference)
+        if is_better(anchor, set(_ends(placed)) - {anchor}):
+            return True
+        jolts = self._distances(itertools.starmap(step, itertools.pairwise(placed)))
+        at = int(np.argmax(jolts))
+        return jolts[at] >= _VISIBLE and is_better(placed[at], [placed[at + 1]])
 
     def _refuse_strays(self, placed: Collection[int]) -> None:
         """A frame may be too dark or blurred to match, but then shows nothing of its own."""
@@ -128,18 +173,29 @@ class Aligner:
         glimpses = map(glimpse, _ends(range(len(self.images))))
         return any(itertools.starmap(may_be_misaligned, itertools.combinations(glimpses, 2)))
 
+    @functools.cached_property
+    def _trail(self) -> dict[tuple[int, int], Matrix | None]:
+        """Follow a stack's frames from neighbour to neighbour, whose focus is most like theirs."""
+        pairs = list(itertools.pairwise(indices := range(len(self.images))))
+        if not self.is_stack:
+            return dict.fromkeys(pairs)
+        steps = follow(map_blocks(self._bands, indices, self._n_workers(len(indices))))
+        return dict(zip(pairs, track(steps, "Aligning", len(pairs)), strict=True))
+
+    def _n_workers(self, n_jobs: int) -> int:
+        most = _PIXELS_AT_ONCE // math.prod(self.shapes[self.reference])
+        return max(min(self.n_threads, n_jobs, most), 1)
+
     def _links(self) -> Links:
-        """A stack's frames are matched with their neighbours, whose focus is most like theirs."""
+        """Search for the matches that a stack's trail lacks, or for each with the reference."""
         root = self.reference
-        pairs = [
-            (index + int(np.sign(root - index)) if self.same_sensor else root, index)
-            for index in range(len(self.images))
-            if index != root
-        ]
-        n_workers = min(self.n_threads, len(pairs), _PIXELS_AT_ONCE // math.prod(self.shapes[root]))
+        others = ((root, index) for index in range(len(self.images)) if index != root)
+        known = self._trail if self.same_sensor else dict.fromkeys(others)
+        pairs = [pair for pair, matrix in known.items() if matrix is None]
+        n_workers = self._n_workers(len(pairs))
         match = functools.partial(self._match, n_threads=self.n_threads // n_workers)
         matches = map_blocks(lambda pair: match(*pair), pairs, n_workers)
-        links = Links(dict(zip(pairs, track(matches, "Aligning", len(pairs)), strict=True)))
+        links = Links(known | dict(zip(pairs, track(matches, "Matching", len(pairs)), strict=True)))
         if self.same_sensor:
             links.bridge(len(self.images), match)
         return links
@@ -155,7 +211,12 @@ class Aligner:
         if self.same_sensor and self._agree_in_place(fixed, moving, found):
             return np.eye(3)
         degrees = abs(np.degrees(np.arctan2(found.matrix[1, 0], found.matrix[0, 0])))
-        return found.matrix if found.confidence >= 1 and degrees <= _MAX_DEGREES else None
+        if found.confidence < 1 or degrees > _MAX_DEGREES:
+            return None
+        settled = (
+            settle(self._bands(fixed), self._bands(moving), found.matrix) if self.is_stack else None
+        )
+        return found.matrix if settled is None else settled
 
     def _agree_in_place(self, fixed: int, moving: int, found: Match) -> bool:
         """Frames of a periodic subject also match a stripe away, or anywhere along the stripes."""
@@ -165,6 +226,11 @@ class Aligner:
             return False
         is_as_good = matches_in_place(self.plane(fixed), self.plane(moving), found.matrix)
         return is_as_good and self._mismatch(fixed, moving, np.eye(3)) < _GHOSTLY
+
+    def _bands(self, index: int) -> Bands:
+        """Blur mixes light, so in a photograph's own tones bright shapes would seem to swell."""
+        is_photograph = self.images[index].has_colour or self.images[index].dtype == np.uint8
+        return bands_of(self.plane(index) ** 2 if is_photograph else self.plane(index))
 
     def _measured(self, index: int) -> Plane:
         """Return what a source in false colour measured, or else its luma."""
@@ -177,14 +243,14 @@ class Aligner:
         """A frame that has no place takes the nearest frame's."""
         matrices = np.array([placed[_nearest(placed, at)] for at in range(len(self.images))])
         matrices = matrices @ np.linalg.inv(matrices[self.reference])
-        for matrix, shape in zip(matrices, self.shapes, strict=True):
+        for matrix, shape, scale in zip(matrices, self.shapes, self.scales, strict=True):
             is_alike = shape == self.shapes[self.reference]
-            if is_alike and displacement(matrix, shape) < _NEGLIGIBLE[self.same_sensor]:
+            if is_alike and displacement(matrix, shape) * scale < _NEGLIGIBLE[self.same_sensor]:
                 matrix[:] = np.eye(3)
         return matrices
 
     def _at_full_size(self, matrices: NDArray[np.float64]) -> Transform:
-        growths = np.array(list(map(scaling, self.scales)))
+        growths = np.array(list(map(unbinning, self.scales)))
         matrices = growths @ matrices @ np.linalg.inv(growths[self.reference])
         return Transform(matrices, [each.shape[::-1] for each in self.images], self.reference)
 
@@ -197,19 +263,11 @@ class Aligner:
         return float(1 - np.sum(a * b) / (np.sqrt(np.sum(a * a) * np.sum(b * b)) or 1))
 
 
-def _n_halvings(image: Image) -> int:
-    return max(math.ceil(math.log(math.prod(image.shape) / _MAX_PIXELS, 4)), 0)
-
-
-def _plane(image: Image, window: Window) -> Plane:
-    scale = 2 ** _n_halvings(image)
-    plane = np.empty(shape_of(shrunk(whole(image.shape), scale)), np.float32)
-    for block in Grid.regular(image.shape, (512, 8192)).regions():
-        part = luma(image.read(block).pixels, window)
-        for _ in range(_n_halvings(image)):
-            part = reduce(even_sided(part), 1)
-        plane[shrunk(block, scale)] = part
-    return plane
+def _bin_size(shape: tuple[int, int], is_stack: bool) -> int:
+    least, wanted = (
+        math.ceil(math.sqrt(math.prod(shape) / x)) for x in (_MAX_PIXELS, _STACK_PIXELS)
+    )
+    return max(least, min(wanted, _MAX_STACK_BIN, min(shape) // _LEAST_BINNED_SIDE) * is_stack)
 
 
 def _ends(frames: Sequence[int]) -> list[int]:

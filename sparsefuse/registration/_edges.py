@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse.registration._similarity import (
+    BORDER,
     Mask,
     Match,
     Matrix,
@@ -32,7 +33,6 @@ _THUMBNAIL = 96
 _TILE, _REACH = 32, 8
 _GLIMPSE_TILES = 6
 _AS_GOOD = 0.9
-_BORDER = 0.02  # Of the side. A frame's dark edge stays put while the scene moves.
 _RIM = 4  # What `_directions` loses on each side.
 
 # These go by whether the images share a sensor. Two sensors share fewer edges, so look harder.
@@ -162,7 +162,7 @@ class _Tiles:
         n_tiles: int,
     ) -> None:
         size, margin = _TILE + 2 * (_REACH + _RIM), _REACH + _RIM
-        border = 0 if matrix is None else round(_BORDER * min(fixed.shape))
+        border = 0 if matrix is None else round(BORDER * min(fixed.shape))
         # Tile only what the moving image covers.
         lows, highs = np.zeros(2), np.array(fixed.shape, float)
         if matrix is not None:

@@ -17,6 +17,7 @@ Matrix = NDArray[Any]
 Scorer = Callable[[Plane, Mask], NDArray[np.floating]]
 """From a view of the moving image, and where it has data, to each shift's score, in FFT order."""
 
+BORDER = 0.02  # Of the side. A frame's dark edge stays put while the scene moves.
 _APART = 5 / 256  # Of the longer side, at a corner
 _LEAST_SIDE = 24  # Of a strip's thumbnail, since filters use up its rim
 

@@ -7,9 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse import _checks
+from sparsefuse._numba import simd
 from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._regions import Region, whole
 from sparsefuse._threads import over_rows
+
+_LANES = simd.REGISTER_BYTES // 4
+_UNIT = 2**31  # A pixel, in fixed point
+_NEARLY = 0.2  # Further from a plain shift, runs are too short for vectors.
 
 
 def warp(
@@ -26,12 +31,11 @@ def warp(
     is_whole = image.dtype in (np.uint8, np.uint16)
     source = _checks.kernel_array(np.atleast_3d(image), image.dtype if is_whole else np.float32)
     out, inside = np.empty((*shape, source.shape[2]), source.dtype), np.empty(shape, bool)
-    white = float(np.iinfo(image.dtype).max) if is_whole else 0.0
-    matrix = np.array(matrix, np.float64, order="C")
+    matrix, creep = _with_creep(np.array(matrix, np.float64, order="C"), *out.shape[1:])
     y0, x0, top, left = [span.start for each in places for span in each] if places else [0] * 4
 
     def fill(rows: slice) -> None:
-        _warp(source, matrix, (y0, x0, top + rows.start, left), white, out[rows], inside[rows])
+        _warp(source, matrix, (y0, x0, top + rows.start, left), creep, out[rows], inside[rows])
 
     over_rows(fill, shape, n_threads)
     if image.dtype.kind in "biu" and not is_whole:
@@ -62,22 +66,72 @@ def displacement(matrix: NDArray[Any], shape: tuple[int, ...]) -> float:
     return float(np.hypot(*(moved[:2] / moved[2] - corners[:2])).max())
 
 
+def _with_creep(matrix: NDArray[Any], width: int, n_channels: int) -> tuple[Any, Any]:
+    """For a matrix near a plain shift, also return how far x and y stray from one along a row.
+
+    It is rounded to fixed point. Places are then exact, so a tile gets the whole image's pixels.
+    """
+    rounded = np.rint(matrix * _UNIT) / _UNIT
+    slopes = rounded[:2, :1] - [[1], [0]]
+    if rounded[2].tolist() != [0, 0, 1] or not abs(slopes).max() < _NEARLY:
+        return matrix, np.empty((2, 0), np.int32)
+    # This wraps only beyond the length of any run.
+    return rounded, (slopes * _UNIT).astype(np.int32) * np.arange(width, dtype=np.int32).repeat(
+        n_channels
+    )
+
+
 @inlined
-def _taps(position: float, length: int) -> tuple[Any, Any]:
+def _weights(t: Any) -> Any:
+    u = 1 - t
+    bend = t * u * -0.5
+    before, after = bend * u, bend * t
+    return before, u - before - before + after, t - after - after + before, after
+
+
+@inlined
+def _along(image: NDArray[Any], row: int, columns: Any, weights: Any) -> Any:
+    lanes = simd.lanes_of(weights[0])
+    total = weights[0] * simd.to_float32(simd.load(image, (row, 0, columns[0]), lanes))
+    for tap in range(1, 4):
+        total += weights[tap] * simd.to_float32(simd.load(image, (row, 0, columns[tap]), lanes))
+    return total
+
+
+@inlined
+def _sampled(image: NDArray[Any], rows: Any, columns: Any, x: Any, y: Any) -> Any:
+    """Interpolate consecutive samples at the fractions `x` and `y`. `columns` count samples."""
+    across, (a, b, c, d) = _weights(x), _weights(y)
+    total = a * _along(image, rows[0], columns, across)
+    total += b * _along(image, rows[1], columns, across)
+    total += c * _along(image, rows[2], columns, across)
+    total += d * _along(image, rows[3], columns, across)
+    return simd.from_float32(total, image)
+
+
+@inlined
+def _taps(position: float, length: int) -> tuple[Any, float]:
     position = min(max(position, 0.0), length - 1.0)
-    at = math.floor(position)
-    t, half = np.float32(position - at), np.float32(0.5)
-    u = np.float32(1) - t
-    before, after = -half * t * u * u, -half * u * t * t
-    weights = before, u - before - before + after, t - after - after + before, after
-    last = length - 1
-    places = max(at - 1, 0), at, min(at + 1, last), min(at + 2, last)
+    at, last = int(position), length - 1
+    return (max(at - 1, 0), at, min(at + 1, last), min(at + 2, last)), position - at
+
+
+@inlined
+def _samples(pixels: Any, n_channels: int, offset: int) -> Any:
+    a, b, c, d = pixels
     return (
-        np.uint32(places[0]),
-        np.uint32(places[1]),
-        np.uint32(places[2]),
-        np.uint32(places[3]),
-    ), weights
+        a * n_channels + offset,
+        b * n_channels + offset,
+        c * n_channels + offset,
+        d * n_channels + offset,
+    )
+
+
+@inlined
+def _steps_within(fraction: float, slope: float) -> int:
+    """Count the steps, from 0, for which `fraction + step * slope` stays within its pixel."""
+    room = fraction if slope < 0 else 1 - 1 / _UNIT - fraction
+    return int(room / abs(slope)) + 1 if slope else _UNIT
 
 
 @kernel
@@ -85,28 +139,42 @@ def _warp(
     image: NDArray[Any],
     m: NDArray[Any],
     origins: tuple[int, int, int, int],
-    white: float,
+    creep: NDArray[np.int32],
     out: NDArray[Any],
     inside: NDArray[Any],
 ) -> None:
+    """Fill a row by runs, in which the taps move on by one pixel a step, and so load as vectors."""
     height, width, n_channels = image.shape
     source_top, source_left, top, left = origins
+    alone = simd.zeros(np.float32(0), 1)
     for row in range(len(out)):
-        for column in range(out.shape[1]):
+        column = 0
+        while column < out.shape[1]:
             down, across = top + row, left + column
-            scale = 1 / (m[2, 0] * across + m[2, 1] * down + m[2, 2])
+            scale = 1.0 if creep.size else 1 / (m[2, 0] * across + m[2, 1] * down + m[2, 2])
             x = (m[0, 0] * across + m[0, 1] * down + m[0, 2]) * scale - source_left
             y = (m[1, 0] * across + m[1, 1] * down + m[1, 2]) * scale - source_top
-            inside[row, column] = -0.5 <= x <= width - 0.5 and -0.5 <= y <= height - 0.5
+            is_inside = -0.5 <= x <= width - 0.5 and -0.5 <= y <= height - 0.5
             if math.isnan(x + y):
                 x = y = 0.0
-            (x0, x1, x2, x3), (a, b, c, d) = _taps(x, width)
-            rows, weights = _taps(y, height)
-            for channel in range(n_channels):
-                total = np.float32(0)
-                for tap in range(4):
-                    line = image[rows[tap]]
-                    outer = a * np.float32(line[x0, channel]) + d * np.float32(line[x3, channel])
-                    inner = b * np.float32(line[x1, channel]) + c * np.float32(line[x2, channel])
-                    total += weights[tap] * (outer + inner)
-                out[row, column, channel] = min(max(total + 0.5, 0.0), white) if white else total
+            (columns, dx), (rows, dy) = _taps(x, width), _taps(y, height)
+            run = 0
+            if creep.size and columns[3] - columns[0] == rows[3] - rows[0] == 3:
+                run = min(_steps_within(dx, m[0, 0] - 1), _steps_within(dy, m[1, 0]))
+                run = min(run, width - columns[3], out.shape[1] - column)
+            if run * n_channels >= _LANES:
+                for start in range(0, run * n_channels, _LANES):
+                    at = min(start, run * n_channels - _LANES)  # The last overlaps the one before.
+                    xs = simd.to_float32(simd.load(creep, (0, at), _LANES) + int(dx * _UNIT))
+                    ys = simd.to_float32(simd.load(creep, (1, at), _LANES) + int(dy * _UNIT))
+                    taps = _samples(columns, n_channels, at)
+                    values = _sampled(image, rows, taps, xs / _UNIT, ys / _UNIT)
+                    simd.store(out, (row, column, at), values)
+            else:
+                run = 1
+                for at in range(n_channels):
+                    taps = _samples(columns, n_channels, at)
+                    value = _sampled(image, rows, taps, alone + dx, alone + dy)
+                    simd.store(out, (row, column, at), value)
+            inside[row, column : column + run] = is_inside
+            column += run
