@@ -15,6 +15,15 @@ def random_warp(shape, rng):
     return matrix
 
 
+def breathing(shape, n_frames):
+    """Grow by 3% and creep by a few pixels, evenly along a stack."""
+    centre, matrices = np.array(shape[1::-1]) / 2, []
+    for share in np.linspace(0, 1, n_frames):
+        shift = share * ([2, -1] - 0.03 * centre)
+        matrices.append(transform.SimilarityTransform(scale=1 + 0.03 * share, translation=shift))
+    return [each.params for each in matrices]
+
+
 def moved(image, matrix, shape=None):
     result = transform.warp(
         image, np.linalg.inv(matrix), output_shape=shape, order=3, mode="edge", preserve_range=True

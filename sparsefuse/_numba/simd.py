@@ -437,7 +437,7 @@ def to_float32(_: Any, vector: Any) -> Any:
 
 @_intrinsic
 def from_float32(_: Any, vector: Any, like: Any) -> Any:
-    """Convert to the dtype of the array `like`: float32, or uint8 or uint16, rounded and clipped."""
+    """Convert to the dtype of an array: float32; or uint8 or uint16, rounded and clipped."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if like.dtype == types.float32:

@@ -66,7 +66,7 @@ class Aligner:
         self.shapes = [
             (x.shape[0] // n, x.shape[1] // n) for x, n in zip(images, scales, strict=True)
         ]
-        n_kept = max(_KEPT_PIXELS // math.prod(self.shapes[reference]), 3)
+        n_kept = max(_KEPT_PIXELS * scales[0] ** 2 // math.prod(images[0].shape), 3)
         self.plane = functools.lru_cache(n_kept)(
             lambda at: binned(images[at], windows[at], scales[at])
         )

@@ -71,8 +71,8 @@ def follow(frames: Iterable[Bands]) -> Iterator[Matrix | None]:
 
 def _n_levels(last: Bands, bands: Bands) -> int:
     """Start no coarser than needed, as that could lead a periodic subject a period astray."""
-    is_near = (fit.correlation > _NEAR for fit in map(_fit, last, bands))
-    return next(itertools.compress(itertools.count(1), is_near), len(bands))
+    near = (at for at in range(len(bands)) if _fit(last[at], bands[at]).correlation > _NEAR)
+    return next(near, len(bands) - 1) + 1
 
 
 def settle(fixed: Bands, moving: Bands, matrix: Matrix) -> Matrix | None:

@@ -86,7 +86,7 @@ def _weights(t: Any) -> Any:
     u = 1 - t
     bend = t * u * -0.5
     before, after = bend * u, bend * t
-    return before, u - before - before + after, t - after - after + before, after
+    return before, (u + after) - before * 2, (t + before) - after * 2, after
 
 
 @inlined
@@ -146,7 +146,7 @@ def _warp(
     """Fill a row by runs, in which the taps move on by one pixel a step, and so load as vectors."""
     height, width, n_channels = image.shape
     source_top, source_left, top, left = origins
-    alone = simd.zeros(np.float32(0), 1)
+    one, four = simd.zeros(np.float32(0), 1), simd.zeros(np.float32(0), 4)
     for row in range(len(out)):
         column = 0
         while column < out.shape[1]:
@@ -158,7 +158,7 @@ def _warp(
             if math.isnan(x + y):
                 x = y = 0.0
             (columns, dx), (rows, dy) = _taps(x, width), _taps(y, height)
-            run = 0
+            run, is_last = 0, rows[3] == height - 1 and columns[3] == width - 1
             if creep.size and columns[3] - columns[0] == rows[3] - rows[0] == 3:
                 run = min(_steps_within(dx, m[0, 0] - 1), _steps_within(dy, m[1, 0]))
                 run = min(run, width - columns[3], out.shape[1] - column)
@@ -170,11 +170,14 @@ def _warp(
                     taps = _samples(columns, n_channels, at)
                     values = _sampled(image, rows, taps, xs / _UNIT, ys / _UNIT)
                     simd.store(out, (row, column, at), values)
+            elif n_channels == 3 and not is_last and column < out.shape[1] - 1:
+                run, taps = 1, _samples(columns, 3, 0)  # The next pixel overwrites the fourth lane.
+                simd.store(out, (row, column), _sampled(image, rows, taps, four + dx, four + dy))
             else:
                 run = 1
                 for at in range(n_channels):
                     taps = _samples(columns, n_channels, at)
-                    value = _sampled(image, rows, taps, alone + dx, alone + dy)
+                    value = _sampled(image, rows, taps, one + dx, one + dy)
                     simd.store(out, (row, column, at), value)
             inside[row, column : column + run] = is_inside
             column += run
