@@ -45,6 +45,7 @@ _NEGLIGIBLE = {True: 0.5, False: 1.0}  # By whether the sources share a sensor
 _MAX_PIXELS, _PIXELS_AT_ONCE, _KEPT_PIXELS = 2**25, 2**27, 2**22
 # A stack's frames match to a small part of a pixel, so need few.
 _STACK_PIXELS, _MAX_STACK_BIN, _LEAST_BINNED_SIDE = 2**19, 8, 256
+_MAX_READERS = 4  # More would only wait for the one thread that follows the frames.
 _MAX_FALSE_COLOUR_PIXELS = 2**22
 
 
@@ -61,7 +62,8 @@ class Aligner:
     ) -> None:
         self.images, self.windows, self.reference = images, windows, reference
         self.same_sensor, self.n_threads = same_sensor, n_threads
-        self.is_stack = same_sensor and len({each.shape for each in images}) == 1
+        # A pair's frames share little sharp detail, and a search copes better with that.
+        self.is_stack = same_sensor and len(images) > 2 and len({x.shape for x in images}) == 1
         self.scales = scales = [_bin_size(each.shape, self.is_stack) for each in images]
         self.shapes = [
             (x.shape[0] // n, x.shape[1] // n) for x, n in zip(images, scales, strict=True)
@@ -110,7 +112,7 @@ class Aligner:
         """Spare a stack that seems to be in place from searches, and from warnings if they fail."""
         if min(self.images[0].shape) < 2 * _LEAST_SIDE:
             return False
-        if len(self.images) < 3 or math.prod(self.images[0].shape) > _PIXELS_AT_ONCE:
+        if not self.is_stack or math.prod(self.images[0].shape) > _PIXELS_AT_ONCE:
             return self._looks_misaligned()
         steps = list(self._trail.values())
         known = (each for each in steps if each is not None)
@@ -177,22 +179,21 @@ class Aligner:
     def _trail(self) -> dict[tuple[int, int], Matrix | None]:
         """Follow a stack's frames from neighbour to neighbour, whose focus is most like theirs."""
         pairs = list(itertools.pairwise(indices := range(len(self.images))))
-        if not self.is_stack:
-            return dict.fromkeys(pairs)
-        steps = follow(map_blocks(self._bands, indices, self._n_workers(len(indices))))
+        steps = follow(map_blocks(self._bands, indices, min(self.n_threads, _MAX_READERS)))
         return dict(zip(pairs, track(steps, "Aligning", len(pairs)), strict=True))
 
-    def _n_workers(self, n_jobs: int) -> int:
-        most = _PIXELS_AT_ONCE // math.prod(self.shapes[self.reference])
-        return max(min(self.n_threads, n_jobs, most), 1)
-
     def _links(self) -> Links:
-        """Search for the matches that a stack's trail lacks, or for each with the reference."""
+        """Search for every match that a stack's trail does not give."""
         root = self.reference
-        others = ((root, index) for index in range(len(self.images)) if index != root)
-        known = self._trail if self.same_sensor else dict.fromkeys(others)
+        towards_root = (
+            (index + int(np.sign(root - index)) if self.same_sensor else root, index)
+            for index in range(len(self.images))
+            if index != root
+        )
+        known = self._trail if self.is_stack else dict.fromkeys(towards_root)
         pairs = [pair for pair, matrix in known.items() if matrix is None]
-        n_workers = self._n_workers(len(pairs))
+        most = _PIXELS_AT_ONCE // min(math.prod(self.images[root].shape), _MAX_PIXELS)
+        n_workers = min(self.n_threads, len(pairs) or 1, most)
         match = functools.partial(self._match, n_threads=self.n_threads // n_workers)
         matches = map_blocks(lambda pair: match(*pair), pairs, n_workers)
         links = Links(known | dict(zip(pairs, track(matches, "Matching", len(pairs)), strict=True)))
