@@ -25,7 +25,7 @@ from sparsefuse.registration._edges import (
 from sparsefuse.registration._false_colour import scale_positions
 from sparsefuse.registration._intensities import is_blurred, match_intensities
 from sparsefuse.registration._similarity import Match, Matrix, Plane, scaling
-from sparsefuse.registration._tracking import Bands, bands_of, follow, mismatches, settle
+from sparsefuse.registration._tracking import Bands, bands_of, follow, mismatches
 from sparsefuse.registration._transform import Transform
 from sparsefuse.transforms._filters import box_mean
 from sparsefuse.transforms._warp import displacement, warp
@@ -40,6 +40,7 @@ _CONCLUSIVE = 1.5  # PET's edges can just pass, yet lie further out than its int
 _VISIBLE = 3.5
 _GHOSTLY = 0.8  # Aligned frames of different focus reach 0.72.
 _MUCH_BETTER = 0.7  # Breathing leaves at most 0.66 of a mismatch; leaning cells, at least 0.75.
+_FLAT = 0.002  # Of white: half an 8-bit level
 _NEGLIGIBLE = {True: 0.5, False: 1.0}  # By whether the sources share a sensor
 
 _MAX_PIXELS, _PIXELS_AT_ONCE, _KEPT_PIXELS = 2**25, 2**27, 2**22
@@ -139,10 +140,17 @@ class Aligner:
             for moving in others:
                 before.append(mismatches(ours, theirs := self._bands(moving), np.eye(3)))
                 after.append(mismatches(ours, theirs, step(fixed, moving)))
-            return bool(np.any(np.sum(after, axis=0) < _MUCH_BETTER * np.sum(before, axis=0)))
+            # Frames must end up alike, not merely less opposed.
+            limits = _MUCH_BETTER * np.minimum(before, _GHOSTLY).sum(axis=0)
+            return bool(np.any(np.sum(after, axis=0) < limits))
 
         anchor = _nearest(placed, self.reference)
-        if is_better(anchor, set(_ends(placed)) - {anchor}):
+        ends = set(_ends(placed)) - {anchor}
+        if not self.is_stack or np.mean([x is None for x in self._trail.values()]) > 0.25:
+            # A search can lay what is sharp in one frame on what is sharp in the next.
+            before = sum(self._mismatch(anchor, index, np.eye(3)) for index in ends)
+            return sum(self._mismatch(anchor, x, step(anchor, x)) for x in ends) <= 0.9 * before
+        if is_better(anchor, ends):
             return True
         jolts = self._distances(itertools.starmap(step, itertools.pairwise(placed)))
         at = int(np.argmax(jolts))
@@ -156,7 +164,7 @@ class Aligner:
                 box_mean(self.plane(at), step)[::step, ::step].ravel()
                 for at in (index, _nearest(placed, index))
             )
-            if own.std() > near.std() / 2 > 0 and np.corrcoef(own, near)[0, 1] < 0.6:
+            if own.std() > near.std() / 2 > _FLAT and np.corrcoef(own, near)[0, 1] < 0.6:
                 raise ValueError(
                     f"{self.images[index].name} shows another view than the rest of the stack; "
                     "leave it out, or give --no-align"
@@ -212,12 +220,7 @@ class Aligner:
         if self.same_sensor and self._agree_in_place(fixed, moving, found):
             return np.eye(3)
         degrees = abs(np.degrees(np.arctan2(found.matrix[1, 0], found.matrix[0, 0])))
-        if found.confidence < 1 or degrees > _MAX_DEGREES:
-            return None
-        settled = (
-            settle(self._bands(fixed), self._bands(moving), found.matrix) if self.is_stack else None
-        )
-        return found.matrix if settled is None else settled
+        return found.matrix if found.confidence >= 1 and degrees <= _MAX_DEGREES else None
 
     def _agree_in_place(self, fixed: int, moving: int, found: Match) -> bool:
         """Frames of a periodic subject also match a stripe away, or anywhere along the stripes."""

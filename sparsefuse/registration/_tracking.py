@@ -61,7 +61,7 @@ def follow(frames: Iterable[Bands]) -> Iterator[Matrix | None]:
     seen, place = None, np.eye(3)
     for last, bands in itertools.pairwise(frames):
         seen = seen or last
-        if (found := settle(seen[: _n_levels(last, bands)], bands, place)) is None:
+        if (found := _settle(seen[: _n_levels(last, bands)], bands, place)) is None:
             yield None
             seen, place = bands, np.eye(3)
         else:
@@ -75,7 +75,7 @@ def _n_levels(last: Bands, bands: Bands) -> int:
     return next(near, len(bands) - 1) + 1
 
 
-def settle(fixed: Bands, moving: Bands, matrix: Matrix) -> Matrix | None:
+def _settle(fixed: Bands, moving: Bands, matrix: Matrix) -> Matrix | None:
     """Return the best match near `matrix`, if there is a good one."""
     least_doubt, is_related = np.inf, False
     for level in reversed(range(len(fixed))):
@@ -84,7 +84,7 @@ def settle(fixed: Bands, moving: Bands, matrix: Matrix) -> Matrix | None:
             fit = _fit(fixed[level], _view(moving, level, trial))
             trial = trial @ grow @ fit.step @ np.linalg.inv(grow)
             is_small = displacement(fit.step, fixed[level].shape) < _SETTLED * (3 if level else 1)
-            # A step falls short by a tenth, and so would a deep stack if one were all it took.
+            # A step may be a tenth out, and so would a deep stack if one were all it took.
             if is_small and (count or least_doubt < np.inf):
                 break
         else:
@@ -134,6 +134,7 @@ def _fit(fixed: Plane, moving: Plane) -> _Fit:
         left_x, left_y = slope_x - motion @ bend_x, slope_y - motion @ bend_y
         misses = np.hypot(left_x, left_y) / (abs(xx + yy) + _TINY)
         trust = says / (1 + (misses / (1.5 * says @ misses / (says.sum() + _TINY) + 1e-6)) ** 2)
+    motion *= 1.1  # Differences of neighbours overstate a band's curvature by about this.
     motion /= max(abs(motion).max() / _LONGEST_STEP, 1)
     return _Fit(
         similarity(1 + complex(*motion[2:]) / radius, middle, middle + complex(*motion[:2])),

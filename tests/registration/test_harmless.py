@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import ndimage
@@ -13,6 +13,9 @@ from tests.images import focus_stack, luma, psnr, read_scene
 
 
 @settings(max_examples=25)
+@example(6, 0, True, 4)  # Blur leaves neighbours almost nothing in common.
+@example(8, 90, True, 4)
+@example(15, 45, False, 3)  # Coarse levels show only where the focus lies.
 @given(st.integers(6, 30), st.sampled_from([0, 30, 45, 90]), st.booleans(), st.integers(2, 4))
 def test_an_aligned_periodic_stack_is_left_in_place(period, degrees, is_grid, n_frames):
     y, x = np.indices((400, 400)) * 2 * np.pi / period
