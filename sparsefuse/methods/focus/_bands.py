@@ -7,6 +7,7 @@ import numpy as np
 
 from sparsefuse._numba.jit import kernel
 from sparsefuse._numba.powers import log2
+from sparsefuse._regions import whole
 from sparsefuse.methods._base import Plane
 from sparsefuse.transforms._filters import smooth
 from sparsefuse.transforms._pyramid import even_sided, expand, reduce
@@ -59,6 +60,9 @@ class Band(NamedTuple):
     score: Plane
     hardness: float
 
+    def energy(self) -> Plane:
+        return np.square(self.details[0][whole(self.score.shape)])
+
     def log_weights(self) -> tuple[Plane, np.float32]:
         """Return a plane and its factor."""
         if (cover := self.frame.cover) is None:
@@ -79,7 +83,7 @@ def bands_of(frame: Frame, levels: Sequence[Scoring], noise: float) -> list[Band
     score, line = np.empty((height, width), np.float32), np.empty((2, width + 2), np.float32)
     constants = tuple(map(np.float32, (*level, 1 / (16 * noise**2))))
     _score(details[0], constants, line, frame.energy, frame.votes, score)
-    smaller = Frame(planes, cover, _halved(frame.energy), _halved(frame.votes))
+    smaller = Frame(planes, cover, halved(frame.energy), halved(frame.votes))
     coarser = bands_of(smaller, levels[1:], noise)
     score += expand(level.context * coarser[0].score, 1)[:height, :width]
     for lines in score, score.T:
@@ -88,16 +92,16 @@ def bands_of(frame: Frame, levels: Sequence[Scoring], noise: float) -> list[Band
     return [Band(frame, details, score, level.hardness), *coarser]
 
 
-def _halved(plane: Plane) -> Plane:
+def halved(plane: Plane) -> Plane:
     return reduce(even_sided(plane), 1)
 
 
 def _split(planes: Plane, cover: Plane | None) -> tuple[Plane, Plane, Plane | None]:
     """Only what is covered is averaged, so that no band sees an edge where the data ends."""
     n_planes, height, width = planes.shape
-    smaller = np.array([_halved(x if cover is None else x * cover) for x in planes])
+    smaller = np.array([halved(x if cover is None else x * cover) for x in planes])
     if cover is not None:
-        smaller /= np.maximum(less_cover := _halved(cover), 1e-30)
+        smaller /= np.maximum(less_cover := halved(cover), 1e-30)
     details = np.empty((n_planes, height + height % 2, width + width % 2), np.float32)
     for plane, small, detail in zip(planes, smaller, details, strict=True):
         detail = expand(small, 1, detail)[:height, :width]

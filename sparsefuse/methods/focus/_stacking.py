@@ -87,7 +87,7 @@ class Stacking(Method):
         n_channels, kept = self.gains.shape[1], self._kept_frames(job)
         pyramid = Pyramid(constants.networks[:_N_FINE_LEVELS], self.noise)
         seen = Range(n_channels, shape)
-        depth = Depth(shape) if self._needs_depth(job) else None
+        depth = Depth(shape, len(self.gains), self.noise) if self._needs_depth(job) else None
         rests = np.empty((len(kept), self._n_planes + 3, *shape_of(shrunk(job.region, 8))), "f4")
 
         def analyse(index: int) -> tuple[Plane, list[Band]]:
