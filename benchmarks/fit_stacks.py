@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from sparsefuse.io._dictionaries import SHIPPED, save_arrays
 from sparsefuse.methods._structure import noise_level
-from sparsefuse.methods.focus._noise import stack_noise
+from sparsefuse.methods.focus._stack import stack_noise
 
 RNG = np.random.default_rng(0)
 SIDE = 160
@@ -32,6 +32,10 @@ def photographed(stack):
         frames = frames[np.linspace(0, len(frames) - 1, RNG.integers(7, 12)).round().astype(int)]
     if RNG.uniform() < 0.5:
         frames, truth = frames.mT, truth.mT
+    if RNG.uniform() < 0.3:  # Shadows move, and no one gain matches a frame everywhere.
+        knots = torch.tensor(RNG.standard_normal((len(frames), 1, 3, 3), "f4"))
+        shade = functional.interpolate(knots, truth.shape, mode="bicubic")[:, 0].numpy()
+        frames = frames * (1 + RNG.uniform(0, 0.06) * (shade - shade.mean(axis=0)))
     deviation = RNG.choice(
         [0, 0, 0.7, 1.5, 3] if len(frames) < 4 else [0, 0.7, *[1.5] * 3, 3, 6, 8]
     )
@@ -42,9 +46,10 @@ def photographed(stack):
     return *with_noise_level(frames), torch.tensor(np.float32(truth))
 
 
-def error(fused, truth):
-    """Minus the PSNR, in effect, which gains little past 52 dB."""
-    return torch.log((fused - truth)[..., 4:-4, 4:-4].square().mean((-1, -2)) + 0.5).sum()
+def error(pictures, truth):
+    """Minus the PSNR, in effect. The range may not hide large errors, as gaps in frames lift it."""
+    errors = [(each - truth)[..., 4:-4, 4:-4].square().mean((-1, -2)) for each in pictures]
+    return torch.log(0.85 * errors[0] + 0.15 * errors[1] + 0.5).sum()
 
 
 def qabf(frames, fused):
@@ -80,7 +85,7 @@ def error_on(model, stacks, count, refines):
     return sum(error(model(model.evidence(x, y), len(x), refines), z) for x, y, z in chosen)
 
 
-def fit_copying(model, stacks):
+def fit_few(model, stacks):
     scenes = [*(DATA / "gray-focus").iterdir(), *list((DATA / "lytro-triple").iterdir()) * 3]
     real = [with_noise_level(np.array([grey(x) for x in source_paths(y)])) for y in sorted(scenes)]
 
@@ -88,12 +93,12 @@ def fit_copying(model, stacks):
         frames, noise = real[RNG.integers(len(real))]
         top, left = (RNG.integers(max(side - SIDE, 1)) for side in frames.shape[1:])
         pair = frames[RNG.permutation(len(frames))[:2], top : top + SIDE, left : left + SIDE]
-        return qabf(pair, model(model.evidence(pair, noise), 2))
+        return qabf(pair, model(model.evidence(pair, noise), 2)[0])
 
     def loss():
         return error_on(model, stacks, 2, False) - 60 * (edges_kept() + edges_kept())
 
-    descend([([model.copying], 0.08)], 1500, loss)
+    descend([([model.few], 0.08)], 1500, loss)
 
 
 def fit_networks(model, stacks, n_steps, rate):
@@ -119,16 +124,16 @@ def fit(stacks):
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     model, deep = Model(), [each for each in stacks if len(each[0]) > 3]
-    fit_copying(model, [each for each in stacks if len(each[0]) <= 3])
-    model.copying.requires_grad_(False)
+    fit_few(model, [each for each in stacks if len(each[0]) <= 3])
+    model.few.requires_grad_(False)
     descend([([model.scoring], 0.05)], 500, lambda: error_on(model, deep, 3, False))
     yield model
-    fit_networks(model, deep, 2500, 0.006)
+    fit_networks(model, deep, 2000, 0.006)
     yield model
     rates = [([model.scoring], 0.03), (model.layers, 0.002)]
-    descend(rates, 1200, lambda: error_on(model, deep, 3, True))
+    descend(rates, 800, lambda: error_on(model, deep, 3, True))
     yield model
-    fit_networks(model, deep, 12_000, 0.004)
+    fit_networks(model, deep, 13_000, 0.004)
     yield model
 
 

@@ -12,7 +12,7 @@ from sparsefuse.fusion._scene import Scene
 from sparsefuse.image._luma import luma, unit_range
 
 _MAX_PIXELS, _MAX_PIXELS_IN_ALL = 2**20, 2**23
-_PIECE_SIDE, _N_SLICES = 48, 12
+_N_SLICES = 12
 
 
 def fitted(scene: Scene, runner: Runner) -> Scene:
@@ -21,8 +21,10 @@ def fitted(scene: Scene, runner: Runner) -> Scene:
         return scene
     regions: list[Any] = [whole(scene.shape)]
     if math.prod(scene.shape) > min(_MAX_PIXELS, _MAX_PIXELS_IN_ALL // len(scene.images)):
-        count = 12 if len(scene.images) <= 8 else 8 if len(scene.images) <= 64 else 6
-        regions = list(itertools.product(*(_pieces(side, count) for side in scene.shape)))
+        layout = (12 if len(scene.images) <= 8 else 8), 48
+        if scene.task.chooses:  # Defocus carries light far, and warping a piece has a fixed cost.
+            layout = 5, (96 if len(scene.images) <= 32 else 64)
+        regions = list(itertools.product(*(_pieces(side, *layout) for side in scene.shape)))
     places = list(np.ndindex(scene.outer_shape))
     slices = map(scene.at, places[:: -(-len(places) // _N_SLICES)])
     calls = [(runner.near(each, region), region) for each in slices for region in regions]
@@ -34,8 +36,8 @@ def fitted(scene: Scene, runner: Runner) -> Scene:
     return scene._replace(method=method)
 
 
-def _pieces(length: int, count: int) -> list[slice]:
-    side = min(_PIECE_SIDE, length)
+def _pieces(length: int, count: int, side: int) -> list[slice]:
+    side = min(side, length)
     starts = np.linspace(0, length - side, min(count, length // side), dtype=int)
     return [slice(start, start + side) for start in starts.tolist()]
 

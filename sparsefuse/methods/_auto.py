@@ -13,6 +13,7 @@ from sparsefuse.methods._base import Fusion, Job, Method, Plane, Tiling, option
 from sparsefuse.methods._blending import SETTINGS
 from sparsefuse.methods._structure import HALO, VIEW_STRIDE, Denoising
 from sparsefuse.methods.focus._retouch import require_map
+from sparsefuse.methods.focus._stack import Stack
 from sparsefuse.methods.focus._stacking import Stacking
 
 
@@ -56,8 +57,8 @@ class Auto(Method):
                 raise OptionError(f"a decision map is for the task focus, not {job.task}")
             require_map(self.decision_map, len(samples), job.shape)
         if job.task.chooses:
-            options = {"denoise": self.denoise, "decision_map": self.decision_map}
-            return Stacking.of(samples, colours, denoising, job, **options)
+            stack = Stack.of(samples, colours, denoising, self.denoise, job)
+            return Stacking(stack=stack, decision_map=self.decision_map)
         return dataclasses.replace(self, denoising=denoising)
 
     def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:

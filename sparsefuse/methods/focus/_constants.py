@@ -23,30 +23,28 @@ class Constants(NamedTuple):
     coarse: list[Scoring]
     networks: list[list[Plane]]
     """From the finest level on."""
-    copying: float
-    """How far pixels are mixed as they are, and not band by band."""
 
 
 def depth_shares(n_frames: int) -> tuple[float, float]:
     """Return how much a stack is like one of three frames or fewer; and else like 8, not 64."""
-    copying, shallowness = (8 - n_frames) / 5, math.log(64 / n_frames, 8)
-    return min(max(copying, 0), 1), min(max(shallowness, 0), 1)
+    fewness, shallowness = (8 - n_frames) / 5, math.log(64 / n_frames, 8)
+    return min(max(fewness, 0), 1), min(max(shallowness, 0), 1)
 
 
 @functools.lru_cache(maxsize=8)
 def constants_for(n_frames: int) -> Constants:
-    arrays, (copying, shallowness) = load_arrays(SHIPPED / "focus.npz"), depth_shares(n_frames)
+    arrays, (fewness, shallowness) = load_arrays(SHIPPED / "focus.npz"), depth_shares(n_frames)
 
     def between(name: str) -> Any:
         return arrays[name][0] + shallowness * arrays[name][1]
 
-    table = copying * arrays["copying"] + (1 - copying) * between("scoring")
+    table = fewness * arrays["few"] + (1 - fewness) * between("scoring")
     table[:, LOGARITHMS] = np.exp(table[:, LOGARITHMS])
     rows = [Scoring._make([*row, x]) for row, x in zip(table.tolist(), MARGINS, strict=True)]
     networks = [
         [between(f"layer{N_LAYERS * level + at}") for at in range(N_LAYERS)]
-        for level in range(N_REFINED * (copying < 1))
+        for level in range(N_REFINED * (fewness < 1))
     ]
-    return Constants(
-        [rows[x] for x in FINE_ROWS], [rows[x] for x in COARSE_ROWS], networks, copying
-    )
+    for layers in networks:
+        layers[-1] *= 1 - fewness
+    return Constants([rows[x] for x in FINE_ROWS], [rows[x] for x in COARSE_ROWS], networks)

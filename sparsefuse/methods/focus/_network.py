@@ -11,23 +11,27 @@ from sparsefuse._threads import spans
 from sparsefuse.methods._base import Plane
 from sparsefuse.methods.focus._sums import Sums
 
-_BYTES = 2 * simd.REGISTER_BYTES
+N_HINTS = 4
+_BYTES = 256 if simd.REGISTER_BYTES == 64 else 64  # Four runs of sums fill half the registers.
 _PIXELS_AT_ONCE = 2**15  # Their features stay in the cache.
 
 
-def refine(details: Plane, sums: Sums, layers: Sequence[Plane], noise: float) -> None:
-    """Add the same correction to each plane. A layer's shape is (n_out, n_in, 3, 3)."""
-    _, height, width = details.shape
+def corrections(sums: Sums, hints: Plane, layers: Sequence[Plane], noise: float) -> Plane:
+    """From the coarser level's hints to this one's, the first of which corrects the band.
+
+    A layer's shape is (n_out, n_in, 3, 3), with n_out a multiple of 4.
+    """
+    (_, height, width), out = hints.shape, np.empty_like(hints)
     reach, stride = len(layers), width + 2 * len(layers)
     for rows in spans(height, max(_PIXELS_AT_ONCE // stride, 24)):
         around = slice(max(rows.start - reach, 0), min(rows.stop + reach, height))
         ends = around.start - rows.start + reach, rows.stop + reach - around.stop
-        padded = np.pad(sums.evidence(around, noise), [(0, 0), ends, (reach, reach)], "edge")
-        features = padded.reshape(len(padded), -1)
+        inputs = np.concatenate([sums.evidence(around, noise), hints[:, around]])
+        features = np.pad(inputs, [(0, 0), ends, (reach, reach)], "edge").reshape(len(inputs), -1)
         for count, weights in enumerate(layers, 1):
             features = _convolved(features, weights, stride, 0 if count < reach else -np.inf)
-        starts = np.lib.stride_tricks.sliding_window_view(features[0], width)
-        details[:, rows] += starts[::stride]
+        out[:, rows] = np.lib.stride_tricks.sliding_window_view(features, width, 1)[:, ::stride]
+    return out
 
 
 def _convolved(features: Plane, weights: Plane, stride: int, least: float) -> Plane:
@@ -35,10 +39,8 @@ def _convolved(features: Plane, weights: Plane, stride: int, least: float) -> Pl
     length, n_out = features.shape[1] - 2 * stride - 2, len(weights)
     if (shortfall := _BYTES // 4 - length) > 0:
         features = np.pad(features, [(0, 0), (0, shortfall)])
-    taps = np.zeros((simd.padded(n_out, 4), weights[0].size), np.float32)
-    taps[:n_out] = weights.reshape(n_out, -1)
-    out = np.empty((len(taps), max(length, _BYTES // 4)), np.float32)
-    _convolve(features, taps, stride, np.float32(least), out)
+    out = np.empty((n_out, max(length, _BYTES // 4)), np.float32)
+    _convolve(features, weights.reshape(n_out, -1), stride, np.float32(least), out)
     return out if shortfall <= 0 else np.ascontiguousarray(out[:, :length])
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparsefuse.methods._base import Plane
 from sparsefuse.methods.focus._bands import Band
-from sparsefuse.methods.focus._network import refine
+from sparsefuse.methods.focus._network import N_HINTS, corrections
 from sparsefuse.methods.focus._sums import Sums
 from sparsefuse.transforms._pyramid import expand
 
@@ -25,16 +25,19 @@ class Pyramid:
         for sums, band in zip(self._levels, bands, strict=True):
             sums.add(band)
 
-    def collapsed(self, coarser_share: float = 1) -> Plane:
-        """Return the fused planes. All levels but the first count by `coarser_share`."""
-        fused = None
+    def collapsed(self) -> Plane:
+        fused = hints = None
         while self._levels:
             sums, level = self._levels.pop(), len(self._levels)
             details = sums.details()
             if level < len(self._networks):
-                refine(details, sums, self._networks[level], self._noise)
+                enlarged = np.zeros((N_HINTS, *details.shape[1:]), np.float32)
+                if hints is not None:
+                    add_enlarged(enlarged, hints, 1)
+                hints = corrections(sums, enlarged, self._networks[level], self._noise)
+                details += hints[0]
             if fused is not None:
-                add_enlarged(details, fused if level else np.float32(coarser_share) * fused, 1)
+                add_enlarged(details, fused, 1)
             fused = details
         assert fused is not None
         return fused

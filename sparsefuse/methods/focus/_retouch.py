@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from sparsefuse._errors import OptionError
-from sparsefuse.methods._base import Composite
+from sparsefuse.methods._base import Composite, Job
+from sparsefuse.methods.focus._stack import Stack
 from sparsefuse.transforms._filters import box_mean
 
 REACH = 64
@@ -19,14 +20,15 @@ def require_map(indices: Any, n_frames: int, shape: tuple[int, int]) -> None:
         raise OptionError(f"decision_map must hold whole numbers from 0 to {n_frames - 1}")
 
 
-def retouch(fused: Composite, given: Any, read: Any) -> None:
-    """Copy a frame wherever it was painted in. `read` gives its channels and cover."""
+def retouch(fused: Composite, given: Any, stack: Stack, job: Job) -> None:
+    """Copy a frame wherever it was painted in."""
     assert fused.indices is not None
     is_changed = given != fused.indices
     for index in np.unique(given[is_changed]).astype(int).tolist():
         is_chosen = given == index
         is_copied = is_chosen & (box_mean(np.float32(1) * (is_chosen & is_changed), REACH) > 0)
-        channels, cover = read(index)
+        planes, cover = stack.read(index, job, is_matched=False)
+        channels = planes[-stack.n_channels :]
         np.copyto(
             fused.channels,
             channels,

@@ -1,17 +1,15 @@
 """All that is kept of a stack at one level: running sums, whose size no frame adds to."""
 
-from typing import Any
-
 import numpy as np
 
-from sparsefuse._numba.jit import inlined, kernel
+from sparsefuse._numba.jit import kernel
 from sparsefuse._numba.powers import exp2
 from sparsefuse.methods._base import Plane
-from sparsefuse.methods.focus._bands import Band
+from sparsefuse.methods.focus._bands import Band, Frame
 
 SEEN = np.float32(0.25)
 """The least cover with which a frame counts in means and extremes."""
-_ZERO, _ONE, _HUGE = (np.float32(each) for each in (0, 1, 1e30))
+_ONE, _HUGE = np.float32(1), np.float32(1e30)
 _EVERYWHERE = np.zeros((0, 0), np.float32)
 
 
@@ -19,58 +17,62 @@ class Sums:
     """A softmax over the frames, which is rescaled whenever a frame tops all before it."""
 
     def __init__(self, n_planes: int, shape: tuple[int, ...], has_spreads: bool) -> None:
-        self._weighted = np.zeros((n_planes + 4, *shape), np.float32)
-        """The top score; the sums of weights and of their squares; of luma; of each detail."""
+        self._weighted = np.zeros((3 + n_planes, *shape), np.float32)
+        """The top score; and the sums of the weights, of their squares and of each detail."""
         self._weighted[0] = -_HUGE
-        self._spreads = np.zeros((7 * has_spreads, *shape), np.float32)
-        """The sum, least and most of the luma's detail, and of the luma; the frames' count."""
-        self._spreads[1::3], self._spreads[2::3] = _HUGE, -_HUGE
+        self._spreads = np.zeros((4 * has_spreads, *shape), np.float32)
+        """The sum, least and most of the luma's details, and their count."""
+        self._spreads[1:2], self._spreads[2:3], self._n_frames = _HUGE, -_HUGE, 0
 
     def add(self, band: Band) -> None:
-        luma, cover = band.frame.planes[0], band.frame.cover
-        lines = np.empty((2, luma.shape[1]), np.float32)
-        _add_weighted(*band.log_weights(), luma, band.details, lines, self._weighted)
+        lines, cover = np.empty((2, band.score.shape[1]), np.float32), band.frame.cover
+        _add_weighted(*band.log_weights(), band.details, lines, self._weighted)
+        self._n_frames += 1
         if len(self._spreads):
-            cover = _EVERYWHERE if cover is None else cover
-            _add_spreads(band.details[0], luma, cover, lines[0], self._spreads)
+            _add_spreads(
+                band.details[0], _EVERYWHERE if cover is None else cover, lines[0], self._spreads
+            )
 
     def details(self) -> Plane:
-        return self._weighted[4:] / self._weighted[1]
+        return self._weighted[3:] / self._weighted[1]
 
-    def evidence(self, rows: Any, noise: float) -> Plane:
-        """The fused detail; how the frames' details and lumas lie around it; the noise left."""
-        (_, total, squares, luma, detail), spreads = (
-            self._weighted[:5, rows],
-            self._spreads[:, rows],
-        )
-        out = np.empty((8, *total.shape), np.float32)
-        out[0], out[1:7], out[7] = detail / total, spreads[:6], noise * np.sqrt(squares) / total
-        out[1:7:3] /= np.maximum(spreads[6], 1)
+    def evidence(self, rows: slice, noise: float) -> Plane:
+        """The fused detail; the frames' mean, least and most, less that; and the noise left."""
+        (_, total, squares, detail), spreads = self._weighted[:4, rows], self._spreads[:, rows]
+        out = np.empty((5, *total.shape), np.float32)
+        out[0], out[1:4], out[4] = detail / total, spreads[:3], noise * np.sqrt(squares) / total
+        out[1] /= np.maximum(spreads[3], 1)
         out[1:4] -= out[0]
-        out[4:7] -= luma / total
-        if not spreads[6].all():
-            out *= spreads[6] > 0
+        if spreads[3].min() < self._n_frames:  # The networks know only whole stacks.
+            out *= np.square(spreads[3] / self._n_frames)
         return out
 
 
 class Range:
-    """The least and most of each channel, and of the cover."""
+    """The least and most of each channel, and the most cover."""
 
     def __init__(self, n_channels: int, shape: tuple[int, ...]) -> None:
-        self.lows = np.full((n_channels, *shape), _HUGE)
-        self.highs, self.opacity = -self.lows, np.zeros(shape, np.float32)
-        self.is_whole = False
+        self._lows = np.full((n_channels, *shape), _HUGE)
+        self._highs, self._opacity = -self._lows, np.zeros(shape, np.float32)
+        self._is_open, self._is_covered = np.zeros(shape, bool), False
 
-    def add(self, channels: Plane, cover: Plane | None) -> None:
-        _widen(channels, _EVERYWHERE if cover is None else cover, self.lows, self.highs)
-        self.is_whole |= cover is None
-        if cover is not None and not self.is_whole:
-            np.maximum(self.opacity, cover, out=self.opacity)
+    def add(self, frame: Frame) -> None:
+        _widen(frame.planes[-len(self._lows) :], self._lows, self._highs)
+        self._is_covered |= frame.cover is None
+        if frame.cover is not None:
+            np.maximum(self._opacity, frame.cover, out=self._opacity)
+            self._is_open |= frame.cover < SEEN
+
+    def planes(self) -> list[Plane]:
+        """Where a frame is missing there are no bounds, as narrower ones would make a seam."""
+        if self._is_open.any():
+            self._lows[:, self._is_open], self._highs[:, self._is_open] = 0, 1
+        return [self._lows, self._highs, np.maximum(self._opacity, self._is_covered)[np.newaxis]]
 
 
 @kernel
 def _add_weighted(
-    scores: Plane, hardness: float, luma: Plane, details: Plane, lines: Plane, sums: Plane
+    scores: Plane, hardness: float, details: Plane, lines: Plane, sums: Plane
 ) -> None:
     height, width = scores.shape
     kept, weights = lines[0], lines[1]
@@ -84,42 +86,38 @@ def _add_weighted(
         for x in range(width):
             total[x] = kept[x] * total[x] + weights[x]
             squares[x] = kept[x] * kept[x] * squares[x] + weights[x] * weights[x]
-        for plane in range(len(details) + 1):
-            values, out = details[plane - 1, row] if plane else luma[row], sums[3 + plane, row]
+        for plane in range(len(details)):
+            values, out = details[plane, row], sums[3 + plane, row]
             for x in range(width):
                 out[x] = kept[x] * out[x] + weights[x] * values[x]
 
 
 @kernel
-def _add_spreads(detail: Plane, luma: Plane, cover: Plane, seen: Plane, sums: Plane) -> None:
-    height, width = luma.shape
+def _add_spreads(detail: Plane, cover: Plane, seen: Plane, sums: Plane) -> None:
+    _, height, width = sums.shape
     seen[:] = _ONE
     for row in range(height):
         for x in range(cover.shape[1]):
             seen[x] = cover[row, x] >= SEEN
-        count = sums[6, row]
+        values, total, low, high, count = (
+            detail[row],
+            sums[0, row],
+            sums[1, row],
+            sums[2, row],
+            sums[3, row],
+        )
         for x in range(width):
+            total[x] += seen[x] * values[x]
             count[x] += seen[x]
-        for first in 0, 3:
-            values, total = luma[row] if first else detail[row], sums[first, row]
-            for x in range(width):
-                total[x] += seen[x] * values[x]
-            _widen_row(values, cover, row, sums[first + 1, row], sums[first + 2, row])
+        for x in range(width):
+            unseen = _HUGE - _HUGE * seen[x]
+            low[x], high[x] = min(low[x], values[x] + unseen), max(high[x], values[x] - unseen)
 
 
 @kernel
-def _widen(channels: Plane, cover: Plane, lows: Plane, highs: Plane) -> None:
+def _widen(channels: Plane, lows: Plane, highs: Plane) -> None:
     for channel in range(len(channels)):
         for row in range(channels.shape[1]):
-            _widen_row(channels[channel, row], cover, row, lows[channel, row], highs[channel, row])
-
-
-@inlined
-def _widen_row(values: Plane, cover: Plane, row: int, lows: Plane, highs: Plane) -> None:
-    if len(cover):
-        for x in range(len(lows)):
-            unseen = _ZERO if cover[row, x] >= SEEN else _HUGE
-            lows[x], highs[x] = min(lows[x], values[x] + unseen), max(highs[x], values[x] - unseen)
-    else:
-        for x in range(len(lows)):
-            lows[x], highs[x] = min(lows[x], values[x]), max(highs[x], values[x])
+            values, low, high = channels[channel, row], lows[channel, row], highs[channel, row]
+            for x in range(len(values)):
+                low[x], high[x] = min(low[x], values[x]), max(high[x], values[x])
