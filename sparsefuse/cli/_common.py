@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import sys
 import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 import click
 
 from sparsefuse._errors import MissingExtraError, OptionError
-from sparsefuse._progress import show_progress
+from sparsefuse._progress import hide_progress, show_progress
 from sparsefuse._tasks import DEVICES, TASKS
 
 PATH = click.Path(path_type=Path, readable=False)
@@ -36,8 +37,9 @@ class Program(click.Group):
         level = logger.level
         logger.setLevel(logging.INFO)
         logging.root.addHandler(notes)
+        bars = show_progress(delay=1, leave=False) if sys.stderr.isatty() else hide_progress()
         try:
-            with show_progress(delay=1, disable=None, leave=False), warnings.catch_warnings():
+            with bars, warnings.catch_warnings():
                 # Theirs are of odd metadata, and may quote a patient's identifiers.
                 warnings.filterwarnings("ignore", module=r"PIL\.|pydicom")
                 return super().invoke(ctx)

@@ -71,20 +71,25 @@ class Band(NamedTuple):
         return self.hardness * self.score + doubt, np.float32(1)
 
 
-def bands_of(frame: Frame, levels: Sequence[Scoring], noise: float) -> list[Band]:
-    """The last band is all that is left. The frame's energy and votes are added to in place."""
+def bands_of(
+    frame: Frame, levels: Sequence[Scoring], noise: float, is_only_judged: bool = False
+) -> list[Band]:
+    """The last band is all that is left. The frame's energy and votes are added to in place.
+
+    If it `is_only_judged`, only its luma gets details.
+    """
     level, (height, width) = levels[0], frame.energy.shape
     if len(levels) == 1:
         score = level.finer * np.log2(smooth(frame.energy) + level.finer_floor)
         return [
             Band(frame, frame.planes, score + level.votes * smooth(frame.votes), level.hardness)
         ]
-    details, planes, cover = _split(frame.planes, frame.cover)
+    details, planes, cover = _split(frame.planes, frame.cover, is_only_judged)
     score, line = np.empty((height, width), np.float32), np.empty((2, width + 2), np.float32)
     constants = tuple(map(np.float32, (*level, 1 / (16 * noise**2))))
     _score(details[0], constants, line, frame.energy, frame.votes, score)
     smaller = Frame(planes, cover, halved(frame.energy), halved(frame.votes))
-    coarser = bands_of(smaller, levels[1:], noise)
+    coarser = bands_of(smaller, levels[1:], noise, is_only_judged)
     score += expand(level.context * coarser[0].score, 1)[:height, :width]
     for lines in score, score.T:
         if margin := min(level.margin, (len(lines) - 1) // 2):
@@ -96,14 +101,18 @@ def halved(plane: Plane) -> Plane:
     return reduce(even_sided(plane), 1)
 
 
-def _split(planes: Plane, cover: Plane | None) -> tuple[Plane, Plane, Plane | None]:
+def _split(
+    planes: Plane, cover: Plane | None, is_only_judged: bool
+) -> tuple[Plane, Plane, Plane | None]:
     """Only what is covered is averaged, so that no band sees an edge where the data ends."""
     n_planes, height, width = planes.shape
     smaller = np.array([halved(x if cover is None else x * cover) for x in planes])
     if cover is not None:
         smaller /= np.maximum(less_cover := halved(cover), 1e-30)
-    details = np.empty((n_planes, height + height % 2, width + width % 2), np.float32)
-    for plane, small, detail in zip(planes, smaller, details, strict=True):
+    details = np.empty(
+        (1 if is_only_judged else n_planes, height + height % 2, width + width % 2), np.float32
+    )
+    for plane, small, detail in zip(planes, smaller, details, strict=False):
         detail = expand(small, 1, detail)[:height, :width]
         np.subtract(plane, detail, out=detail)
         if cover is not None:

@@ -46,7 +46,9 @@ class Stacking(Method):
     def reduce(self, planes: Sequence[Plane], job: Job) -> Plane | Reduced:
         if self._keeps_fine:
             return self._fine_levels(job)
-        return np.array([bands[-1].frame.packed() for _, bands in self._analysed(job)])
+        return np.array(
+            [bands[-1].frame.packed() for _, bands in self._analysed(job, is_only_judged=True)]
+        )
 
     def fuse_reduced(self, reduced: Sequence[Plane], job: Job) -> Plane:
         constants, noise = self._constants, self.stack.noise
@@ -96,12 +98,12 @@ class Stacking(Method):
         fine = [pyramid.collapsed()[-stack.n_channels :], *seen.planes(), *maps]
         return Reduced(np.array(rests), np.concatenate(fine))
 
-    def _analysed(self, job: Job) -> Iterator[tuple[int, list[Band]]]:
+    def _analysed(self, job: Job, is_only_judged: bool = False) -> Iterator[tuple[int, list[Band]]]:
         stack, shape = self.stack, shape_of(job.region)
 
         def analyse(index: int) -> tuple[int, list[Band]]:
             frame = Frame(*stack.read(index, job), *np.zeros((2, *shape), np.float32))
-            bands = bands_of(frame, self._constants.fine, stack.noise)
+            bands = bands_of(frame, self._constants.fine, stack.noise, is_only_judged)
             if index in stack.noisy_frames:  # Weigh it by the inverse of its variance.
                 handicap = 2 * math.log2(stack.noisy_frames[index])
                 bands = [x._replace(score=x.score - handicap / x.hardness) for x in bands]
