@@ -1,4 +1,4 @@
-"""`auto`'s focus stacking in plain torch, for grey frames without gaps, so that it can be fitted."""
+"""`auto`'s focus stacking in plain torch, for grey frames without gaps, so that it can be fit."""
 
 import functools
 

@@ -1,11 +1,17 @@
-"""The quality of `auto` on the research sets, with and without its sparse stage and added noise."""
+"""The quality of `auto`: on pairs, with and without its sparse stage; on stacks, beside enfuse.
 
+Name a part to run only that: pairs, stacks.
+"""
+
+import sys
 import tempfile
 import time
 
 import numpy as np
 from _common import DATA, grey, heading, row, run, source_paths
+from _stacks import rendered
 from auto import ENFUSE
+from skimage.metrics import peak_signal_noise_ratio
 from skimage.restoration import denoise_nl_means
 
 import sparsefuse as sf
@@ -62,25 +68,82 @@ def by_non_local_means(pair):
     return sf.fuse([np.rint(x).astype(np.uint8) for x in cleaned], n_threads=1)
 
 
-def real_stack(name):
-    """Both programs get the same aligned frames, cropped to what all of them cover."""
-    frames = list(map(sf.read_image, source_paths(f"stacks/{name}")))
-    frames = [
-        np.uint8(np.rint(warp(each, matrix, each.shape[:2])[0]).clip(0, 255))[80:-80, 80:-80]
-        for each, matrix in zip(frames, sf.register(frames).matrices, strict=True)
-    ]
+def by_enfuse(frames):
     with tempfile.TemporaryDirectory() as folder:
         *paths, theirs = (f"{folder}/{index}.tif" for index in range(len(frames) + 1))
         list(map(write_image, paths, frames, strict=True))
         run("-o", theirs, *paths, program=ENFUSE)
-        results = sf.fuse(frames, align=False), sf.read_image(theirs)[..., :3]
+        fused = sf.read_image(theirs)
+    return fused[..., :3] if frames[0].ndim == 3 else np.atleast_3d(fused)[..., 0]
+
+
+def psnrs(frames, truth):
+    """Of `auto`, of enfuse and of the best frame."""
+    ours, theirs = sf.fuse(frames, task="focus"), by_enfuse(frames)
+    each = [peak_signal_noise_ratio(truth, image) for image in (ours, theirs, *frames)]
+    return [*each[:2], max(each[2:])]
+
+
+def deep_stacks():
+    """The second set has other photographs and seeds, and had no part in the method's design."""
+    heading(
+        "Stack", "`auto`", "enfuse", "Best frame", "Depth error", "Second set: `auto`", "enfuse"
+    )
+    for label, *protocol in [
+        ("8 frames", 8),
+        ("30 frames", 30),
+        ("100 frames", 100),
+        ("30 frames, noise 6", 30, 6),
+        ("30 frames, flicker 8%", 30, 1.5, 0.08),
+    ]:
+        sets = list(rendered(*protocol)), rendered(*protocol, first=17, seed=40)
+        first, second = (np.mean([psnrs(x, y) for x, y, _ in each], axis=0) for each in sets)
+        frames, _, depths = sets[0][0]
+        error = np.nanmedian(np.abs(sf.depth_map(frames) - depths * (len(frames) - 1)))
+        row(label, *(f"{x:.2f}" for x in (*first, error, *second[:2])))
+
+
+def light_fields():
+    heading(
+        "Light field",
+        "Pair: `auto`",
+        "enfuse",
+        "Best frame",
+        "Stack: `auto`",
+        "enfuse",
+        "Best frame",
+    )
+    names = sorted(path.name for path in (DATA / "lightfield-pairs").iterdir())
+    for name, *cases in zip(
+        names, scenes("lightfield-pairs"), scenes("lightfield-stacks"), strict=True
+    ):
+        row(name, *psnrs(*cases[0]), *psnrs(*cases[1]))
+
+
+def real_stack(name):
+    """Both programs get the same aligned frames, cropped to what all of them cover."""
+    frames = list(map(sf.read_image, source_paths(f"stacks/{name}")))
+    margin = min(frames[0].shape[:2]) // 12
+    frames = [
+        warp(each, matrix, each.shape[:2])[0][margin:-margin, margin:-margin]
+        for each, matrix in zip(frames, sf.register(frames, task="focus").matrices, strict=True)
+    ]
+    results = sf.fuse(frames, task="focus", align=False), by_enfuse(frames)
     lumas = np.array([*frames, *results]) @ np.float32([0.299, 0.587, 0.114])
     low, high = lumas[:-2].min(axis=0) - 8, lumas[:-2].max(axis=0) + 8
     overshoots = [f"{np.mean((each < low) | (each > high)):.2%}" for each in lumas[-2:]]
     row(name, *(sf.score(frames, each, "qabf")["qabf"] for each in results), *overshoots)
 
 
-if __name__ == "__main__":
+def stacks():
+    deep_stacks()
+    light_fields()
+    heading("Stack", "qabf", "enfuse's", "Overshoot", "enfuse's")
+    for name in "pcb", "amber-insect", "fly", "beetle", "damselfly":
+        real_stack(name)
+
+
+def pairs():
     heading("Set", "Sources", "Metric", "`auto`", "Without the sparse stage")
     for name, metrics in SETS.items():
         ablate(name, metrics, "clean", lambda pair: pair)
@@ -89,6 +152,9 @@ if __name__ == "__main__":
     heading("Both sources noisy, one thread", "PSNR", "s for the set")
     denoising("`--denoise`", lambda pair: sf.fuse(pair, denoise=True, n_threads=1))
     denoising("non-local means at the true sigma, then `auto`", by_non_local_means)
-    heading("Stack", "qabf", "enfuse's", "Overshoot", "enfuse's")
-    for name in "pcb", "amber-insect":
-        real_stack(name)
+
+
+if __name__ == "__main__":
+    parts = {"pairs": pairs, "stacks": stacks}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -112,7 +112,8 @@ def test_a_glowing_cell_gets_no_cracks():
     spheres = [np.hypot(y, x) < np.sqrt(max(50**2 - z**2, 0)) for z in np.linspace(-60, 60, 20)]
     light = 4 + 300 * ndimage.gaussian_filter(np.array(spheres, float), (1, 2, 2))
     fused = sf.fuse(np.uint16(np.random.default_rng(0).poisson(light)), **IN_PLACE)
-    assert ndimage.uniform_filter(fused, 3)[np.hypot(y, x) < 42].min() > 0.7 * 300
+    calm = ndimage.uniform_filter(fused.astype(float), 3)
+    assert (calm / ndimage.grey_closing(calm, 9))[np.hypot(y, x) < 42].min() > 0.8
 
 
 @pytest.mark.parametrize("n_frames", [3, 9])
@@ -140,7 +141,8 @@ def test_a_deep_stack_is_read_once():
             self.n_read += part.size
             return part
 
-    sf.fuse(frames := [Counted() for _ in range(8)], **IN_PLACE)
+    frames = [Counted() for _ in range(8)]
+    sf.fuse(list(map(sf.Image, frames)), **IN_PLACE)
     assert 1 <= frames[3].n_read / (1200 * 1500) < 1.5  # Tiles overlap.
 
 
@@ -188,7 +190,7 @@ def test_depth_is_finer_than_a_frame_and_nan_where_nothing_is_sharp():
 def test_depth_is_written_in_the_files_units(cli):
     frames, depths = slope(data.grass()[:128, :200], 9)
     layout = {"axes": "ZYX", "spacing": 2.5, "unit": "um"}
-    tifffile.imwrite("z.tif", frames, imagej=True, resolution=(4, 4), metadata=layout)
+    tifffile.imwrite("z.tif", np.array(frames), imagej=True, resolution=(4, 4), metadata=layout)
     cli("fuse", "z.tif", "-o", "out.tif", "--depth", "depth.tif", "--tile-size", 64)
     with tifffile.TiffFile("depth.tif") as file:
         written, resolution = file.asarray(), file.pages[0].resolution

@@ -12,7 +12,7 @@ _GAMMA = 2.2
 _BLOCK = 16  # In samples, which are every other pixel
 _USABLE = 0.02, 0.95
 _STEADY = 0.002  # A block that varies less than this between frames counts no more.
-_AGREEING = 0.8
+_AGREEING, _LEAST_BLOCKS = 0.8, 24
 _LEAST_GAIN, _MOST_GAIN = 0.002, 0.35  # As logarithms; the second is about a stop.
 
 
@@ -40,7 +40,7 @@ def _excess(levels: Plane) -> NDArray[Any]:
     """From (n_frames, n_blocks) to how much brighter than usual each frame is, as a logarithm."""
     usual = np.median(levels, axis=0)
     is_usable = (usual > _USABLE[0]) & (usual < _USABLE[1])
-    if is_usable.sum() < 8:
+    if is_usable.sum() < _LEAST_BLOCKS:
         return np.zeros(len(levels))
     ratios = np.log(levels[:, is_usable] / usual[is_usable] + 1e-6)
     for _ in range(3):

@@ -49,24 +49,23 @@ class Sums:
 
 
 class Range:
-    """The least and most of each channel, and the most cover."""
+    """The least and most of each channel, and the most cover.
+
+    What a frame holds past its edge counts too, since a range that narrowed there would be a seam.
+    """
 
     def __init__(self, n_channels: int, shape: tuple[int, ...]) -> None:
         self._lows = np.full((n_channels, *shape), _HUGE)
         self._highs, self._opacity = -self._lows, np.zeros(shape, np.float32)
-        self._is_open, self._is_covered = np.zeros(shape, bool), False
+        self._is_covered = False
 
     def add(self, frame: Frame) -> None:
         _widen(frame.planes[-len(self._lows) :], self._lows, self._highs)
         self._is_covered |= frame.cover is None
         if frame.cover is not None:
             np.maximum(self._opacity, frame.cover, out=self._opacity)
-            self._is_open |= frame.cover < SEEN
 
     def planes(self) -> list[Plane]:
-        """Where a frame is missing there are no bounds, as narrower ones would make a seam."""
-        if self._is_open.any():
-            self._lows[:, self._is_open], self._highs[:, self._is_open] = 0, 1
         return [self._lows, self._highs, np.maximum(self._opacity, self._is_covered)[np.newaxis]]
 
 
