@@ -8,7 +8,7 @@ from .fusion._arrays import decision_map as decision_map
 from .fusion._arrays import depth_map as depth_map
 from .fusion._arrays import detect_task as detect_task
 from .fusion._arrays import fuse as fuse
-from .fusion._arrays import register as register
+from .fusion._register import register as register
 from .fusion._stream import StreamFuser as StreamFuser
 from .image._image import Image as Image
 from .image._image import Metadata as Metadata

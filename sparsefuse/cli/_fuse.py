@@ -1,4 +1,4 @@
-"""The `fuse`, `batch`, `sequence`, `register`, `methods` and `demo` commands."""
+"""The `fuse`, `batch`, `sequence`, `methods` and `demo` commands."""
 
 import json
 from pathlib import Path
@@ -12,11 +12,10 @@ from sparsefuse.cli._fusion_options import (
     crop_option,
     fusion_options,
     options_from,
-    parse_numbers,
-    reading_options,
     suffix_option,
     tile_option,
 )
+from sparsefuse.cli._register import register
 
 
 @click.command()
@@ -112,33 +111,6 @@ def sequence(
         sources, output, options_from(sources[0], **settings), suffix, fps, overwrite
     )
     click.echo(f"Fused {count} frames.", err=True)
-    click.echo(output)
-
-
-@click.command()
-@click.argument("sources", nargs=-1, required=True, type=PATH)
-@click.option("-o", "--output", required=True, type=PATH, help="The .json file to write.")
-@click.option(
-    "--point",
-    "points",
-    multiple=True,
-    metavar="X1,Y1,X2,Y2",
-    help="One place in each source. Give two or more, or none to match the images themselves.",
-)
-@reading_options
-def register(
-    sources: tuple[Path, ...],
-    output: Path,
-    points: tuple[str, ...],
-    overwrite: bool,
-    **settings: Any,
-) -> None:
-    """Save how a rig's images align, for `fuse --transform`."""
-    from sparsefuse.workflows._fuse import register_files
-
-    rows = [parse_numbers(point, "--point", 2 * len(sources)) for point in points]
-    places = [list(zip(row[::2], row[1::2], strict=True)) for row in rows]
-    register_files(sources, output, places or None, options_from(sources[0], **settings), overwrite)
     click.echo(output)
 
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sparsefuse._tasks import DEFAULT_METHOD, Task
 from sparsefuse.fusion._options import Options
-from sparsefuse.fusion._prepare import aligner, inspect, prepare
+from sparsefuse.fusion._prepare import inspect, prepare
 from sparsefuse.fusion._render import depths, indices, masks, picture
 from sparsefuse.fusion._tiling import fuse_scene
 from sparsefuse.image import DataRange, Image, as_image
@@ -16,7 +16,7 @@ from sparsefuse.image._arrays import is_one_colour_image
 from sparsefuse.io._files import FilePath
 from sparsefuse.io._scratch import Scratch
 from sparsefuse.methods._table import MethodLike
-from sparsefuse.registration._transform import Transform, transform_from_points
+from sparsefuse.registration._transform import Transform
 
 
 def fuse(
@@ -141,30 +141,6 @@ def depth_map(
     settings: dict[str, Any] = {"data_range": data_range, "align": align, "n_threads": n_threads}
     scene = prepare(as_images(images), Options(task=Task.FOCUS, crop=crop, **settings))
     return np.asarray(fuse_scene(scene, depths(scene))[0].pixels)
-
-
-def register(
-    images: Iterable[ArrayLike | Image],
-    *,
-    points: ArrayLike | None = None,
-    task: str | None = None,
-    reference: int | None = None,
-    n_threads: int | None = None,
-) -> Transform:
-    """Find how a rig's images lie on the reference, for `fuse(transform=...)`.
-
-    `points`, of shape (n_points, n_sources, 2), has the x and y of each place in each source.
-    Without it the images themselves are matched, and no reliable match is a ValueError.
-    """
-    options = Options("average", task=task, reference=reference, n_threads=n_threads)
-    return find_transform(as_images(images), options, points)
-
-
-def find_transform(images: list[Image], options: Options, points: ArrayLike | None) -> Transform:
-    scene = inspect(images, options)
-    if points is None:
-        return aligner(scene).transform()
-    return transform_from_points(points, [each.shape[::-1] for each in images], scene.reference)
 
 
 def detect_task(images: Iterable[ArrayLike | Image]) -> str:

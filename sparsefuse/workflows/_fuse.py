@@ -1,15 +1,12 @@
-"""Fusing and registering image files."""
+"""Fusing image files."""
 
 import contextlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from numpy.typing import ArrayLike
-
 from sparsefuse._errors import OptionError
 from sparsefuse._tasks import Task
-from sparsefuse.fusion._arrays import find_transform
 from sparsefuse.fusion._options import Options
 from sparsefuse.fusion._prepare import inspect, prepare
 from sparsefuse.fusion._render import depths, indices, picture
@@ -128,20 +125,6 @@ def _results(
         plain = fused.metadata.without_display()._replace(icc_profile=None, gamma=None)
         results[depth] = maps[-1].replace(metadata=plain)
     return results | {path: fused}
-
-
-def register_files(
-    paths: Sequence[Path], output: Path, points: ArrayLike | None, options: Options, overwrite: bool
-) -> None:
-    if output.suffix.lower() != ".json":
-        raise OptionError(f"cannot write {output}: its name must end in .json")
-    (outputs := Outputs(paths, overwrite)).check(output)
-    images, *others = read_positions(paths, options, Scratch(output.parent))
-    if others:
-        raise ValueError(f"{paths[0]} holds {len(others) + 1} positions, where one is needed")
-    transform = find_transform(images, options, points)
-    with outputs.open(output) as file:
-        transform.save(file)
 
 
 def announce_task(task: str) -> None:

@@ -1,0 +1,40 @@
+"""The `register` command."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sparsefuse.cli._common import PATH
+from sparsefuse.cli._fusion_options import (
+    options_from,
+    parse_numbers,
+    reading_options,
+)
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, type=PATH)
+@click.option("-o", "--output", required=True, type=PATH, help="The .json file to write.")
+@click.option(
+    "--point",
+    "points",
+    multiple=True,
+    metavar="X1,Y1,X2,Y2",
+    help="One place in each source. Give two or more, or none to match the images themselves.",
+)
+@reading_options
+def register(
+    sources: tuple[Path, ...],
+    output: Path,
+    points: tuple[str, ...],
+    overwrite: bool,
+    **settings: Any,
+) -> None:
+    """Save how a rig's images align, for `fuse --transform`."""
+    from sparsefuse.workflows._register import register_files
+
+    rows = [parse_numbers(point, "--point", 2 * len(sources)) for point in points]
+    places = [list(zip(row[::2], row[1::2], strict=True)) for row in rows]
+    register_files(sources, output, places or None, options_from(sources[0], **settings), overwrite)
+    click.echo(output)
