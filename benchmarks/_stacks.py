@@ -17,11 +17,11 @@ def rendered(n_frames, noise=1.5, flicker=0.0, first=3, seed=0):
         yield render(scene, grey(path)[:320, :320], n_frames, seed + number, noise, flicker)
 
 
-def for_fitting(number, side=160):
+def for_fitting(number, side=320):
     """Return a clean stack and its truth, in 8-bit levels. Every third is of a pair's kind."""
     rng = np.random.default_rng(1000 + number)
     paths = sorted((DATA / "train/bsd200").iterdir())
-    photo = _photograph(paths[number % len(paths)], 2 * side, rng)
+    photo = _photograph(paths[number % len(paths)], side, rng)
     if number % 3 == 0:
         frames, truth = _cut_out(photo, rng.choice([2, 2, 2, 3]), rng)
     else:
@@ -29,11 +29,10 @@ def for_fitting(number, side=160):
         blur = 14 * rng.uniform(0.6, 1.5) * min(n_frames / 6, 1) ** 1.2
         scene = SCENES[rng.choice([0, 1, 1, 2, 2, 3])]
         frames, truth, _ = render(scene, photo, n_frames, 1000 + number, max_blur=blur)
-    top, left = rng.integers(side, size=2)
     both = np.float32([*frames, truth])
     if rng.uniform() < 0.2:  # At high magnification even what is in focus is soft.
         both = ndimage.gaussian_filter(both, rng.uniform(0.5, 1.5), axes=(1, 2))
-    both = both[:, top : top + side, left : left + side].astype(np.float16)
+    both = both.astype(np.float16)
     return both[:-1], both[-1]
 
 

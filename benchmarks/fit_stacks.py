@@ -1,7 +1,7 @@
 """Fit `auto`'s constants for focus stacks, and write sparsefuse/data/focus.npz.
 
 It sees renderings of BSDS's training photographs, and for the edges that real pairs keep, the sets
-gray-focus and lytro-triple. quality.py reports on others. It takes about 45 minutes on one core.
+gray-focus and lytro-triple. quality.py reports on others. It takes about an hour on one core.
 """
 
 import numpy as np
@@ -27,7 +27,8 @@ def with_noise_level(frames):
 
 def photographed(stack):
     """Return noisy 8-bit frames, their noise as `auto` finds it, and the truth."""
-    frames, truth = stack
+    top, left = RNG.integers(stack[1].shape[0] - SIDE, size=2)
+    frames, truth = (each[..., top : top + SIDE, left : left + SIDE] for each in stack)
     if len(frames) > 14 and RNG.uniform() < 0.4:
         frames = frames[np.linspace(0, len(frames) - 1, RNG.integers(7, 12)).round().astype(int)]
     if RNG.uniform() < 0.5:
@@ -103,7 +104,7 @@ def fit_few(model, stacks):
 
 def fit_networks(model, stacks, n_steps, rate):
     with torch.no_grad():
-        shot = (photographed(each) for each in stacks * 4)
+        shot = (photographed(each) for each in stacks * min(n_steps // 500, 10))
         cases = sorted(
             ((len(x), *model.evidence(x, y), z[None]) for x, y, z in shot), key=lambda x: x[0]
         )
@@ -133,10 +134,10 @@ def fit(stacks):
     rates = [([model.scoring], 0.03), (model.layers, 0.002)]
     descend(rates, 800, lambda: error_on(model, deep, 3, True))
     yield model
-    fit_networks(model, deep, 13_000, 0.004)
+    fit_networks(model, deep, 24_000, 0.004)
     yield model
 
 
 if __name__ == "__main__":
-    for model in fit([for_fitting(number, SIDE) for number in range(500)]):
+    for model in fit([for_fitting(number) for number in range(500)]):
         save_arrays(SHIPPED / "focus.npz", **model.arrays())
