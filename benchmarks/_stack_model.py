@@ -1,15 +1,12 @@
 """`auto`'s focus stacking in plain torch, for grey frames without gaps, so that it can be fit."""
 
-import functools
-
 import numpy as np
 import torch
-from scipy import ndimage
+from _fitting import apply
 from torch.nn import functional
 
 from sparsefuse.methods.focus import _constants as constants
 from sparsefuse.methods.focus._network import N_HINTS
-from sparsefuse.transforms._pyramid import even_sided, expand, reduce
 
 WIDTHS = 8, 16, 24, 20, 12
 START = [
@@ -23,45 +20,23 @@ START = [
 ]
 
 
-@functools.cache
-def _matrix(step, length):
-    """Return a separable step along one axis, whose finer side has that length."""
-    if isinstance(step, int):  # A margin
-        margin = min(step, (length - 1) // 2)
-        return torch.eye(length)[np.arange(length).clip(margin, length - 1 - margin)]
-    function = {
-        "reduce": lambda image: reduce(even_sided(image), 1),
-        "expand": lambda image: expand(image, 1)[:length],
-        "smooth": lambda image: ndimage.correlate1d(image, [0.25, 0.5, 0.25], 0, mode="nearest"),
-    }[step]
-    impulses = np.eye((length + 1) // 2 if step == "expand" else length, dtype=np.float32)
-    return torch.tensor(
-        np.stack([function(np.outer(x, np.ones(4, "f4")))[:, 0] for x in impulses], 1)
-    )
-
-
-def _apply(step, images, like=None):
-    height, width = (images if like is None else like).shape[-2:]
-    return _matrix(step, height) @ images @ _matrix(step, width).T
-
-
 def _bands(planes, energy, votes, table, rows, noise):
     """Return (details, score, hardness) for each level, and what is passed on."""
     own, finer, vote, context, *logs, passed_vote = table[rows[0]]
     hardness, own_floor, finer_floor, passed_energy = map(torch.exp, logs)
     if len(rows) == 1:
-        score = finer * torch.log2(_apply("smooth", energy) + finer_floor)
-        score = score + vote * _apply("smooth", votes)
+        score = finer * torch.log2(apply("smooth", energy) + finer_floor)
+        score = score + vote * apply("smooth", votes)
         return [(planes, score, hardness)], (planes, energy, votes)
-    margin, smaller = constants.MARGINS[rows[0]], _apply("reduce", planes)
-    details = planes - _apply("expand", smaller, planes)
-    squares = _apply("smooth", _apply(margin, (details / noise) ** 2))
+    margin, smaller = constants.MARGINS[rows[0]], apply("reduce", planes)
+    details = planes - apply("expand", smaller, planes)
+    squares = apply("smooth", apply(margin, (details / noise) ** 2))
     logs = torch.log2(squares + own_floor)
     energy, votes = energy + passed_energy * squares, votes + passed_vote * logs
-    passed = _apply("reduce", energy), _apply("reduce", votes)
+    passed = apply("reduce", energy), apply("reduce", votes)
     coarser, rest = _bands(smaller, *passed, table, rows[1:], noise)
     score = own * logs + finer * torch.log2(energy + finer_floor) + vote * votes
-    score = _apply(margin, score + context * _apply("expand", coarser[0][1], planes))
+    score = apply(margin, score + context * apply("expand", coarser[0][1], planes))
     return [(details, score, hardness), *coarser], rest
 
 
@@ -103,7 +78,7 @@ class Model(torch.nn.Module):
                 if hints is None or level == len(constants.FINE_ROWS) - 2:
                     hints = 0 * features[:, :N_HINTS]
                 else:
-                    hints = _apply("expand", hints, detail)
+                    hints = apply("expand", hints, detail)
                 hints = functional.pad(
                     torch.cat([features, hints], 1), [constants.N_LAYERS] * 4, "replicate"
                 )
@@ -115,7 +90,7 @@ class Model(torch.nn.Module):
                     )
                 hints = (1 - fewness) * hints.contiguous()
                 detail = detail + hints[:, 0]
-            fused = detail if fused is None else detail + _apply("expand", fused, detail)
+            fused = detail if fused is None else detail + apply("expand", fused, detail)
         return fused.clamp(lows, highs), fused
 
     def arrays(self):

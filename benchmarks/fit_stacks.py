@@ -7,6 +7,7 @@ gray-focus and lytro-triple. quality.py reports on others. It takes about an hou
 import numpy as np
 import torch
 from _common import DATA, grey, source_paths
+from _fitting import descend, qabf
 from _stack_model import Model
 from _stacks import for_fitting
 from scipy import ndimage
@@ -51,34 +52,6 @@ def error(pictures, truth):
     """Minus the PSNR, in effect. The range may not hide large errors, as gaps in frames lift it."""
     errors = [(each - truth)[..., 4:-4, 4:-4].square().mean((-1, -2)) for each in pictures]
     return torch.log(0.85 * errors[0] + 0.15 * errors[1] + 0.5).sum()
-
-
-def qabf(frames, fused):
-    sobel = torch.tensor([[1.0, 0, -1], [2, 0, -2], [1, 0, -1]])
-    images = torch.cat([frames, fused])[:, None]
-    across, down = functional.conv2d(images, torch.stack([sobel, sobel.T])[:, None]).unbind(1)
-    strengths = (across**2 + down**2 + 0.01).sqrt()
-    angles = torch.atan(down / torch.where(across.abs() < 1e-3, 2e-3, across))
-    theirs, ours = strengths[:-1], strengths[-1]
-    ratios = torch.minimum(theirs, ours) / torch.maximum(theirs, ours)
-    agreements = 1 - (angles[:-1] - angles[-1]).abs() / (np.pi / 2)
-    kept = torch.sigmoid(15 * ratios - 7.5) * torch.sigmoid(22 * agreements - 17.6)
-    return (kept * theirs).sum() / theirs.sum()
-
-
-def descend(rates, n_steps, loss):
-    groups = [{"params": each} for each, _ in rates]
-    optimiser = torch.optim.Adam(groups)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, [rate for _, rate in rates], total_steps=n_steps, pct_start=0.1
-    )
-    for _ in range(n_steps):
-        loss().backward()
-        for group in optimiser.param_groups:
-            torch.nn.utils.clip_grad_norm_(group["params"], 1)
-        optimiser.step()
-        schedule.step()
-        optimiser.zero_grad()
 
 
 def error_on(model, stacks, count, refines):

@@ -1,5 +1,6 @@
 """`auto` on focus stacks of any depth."""
 
+import importlib
 import runpy
 from pathlib import Path
 
@@ -42,9 +43,10 @@ def as_luma(image):
 
 
 @pytest.mark.parametrize("n_frames", [2, 5, 12])
-def test_the_kernels_agree_with_the_plain_model(n_frames):
+def test_the_kernels_agree_with_the_plain_model(n_frames, monkeypatch):
     torch = pytest.importorskip("torch")
-    model = runpy.run_path(Path(__file__).parents[2] / "benchmarks/_stack_model.py")["Model"]()
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    model = importlib.import_module("_stack_model").Model()
     weights = np.load(SHIPPED / "focus.npz")
     model.load_state_dict(
         {x: torch.tensor(weights[x.replace("layers.", "layer")]) for x in model.state_dict()}

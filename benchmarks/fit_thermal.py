@@ -1,0 +1,121 @@
+"""Fit `auto`'s constants for infrared pairs on half of the scenes with people, and print them.
+
+quality.py reports on the other half. It takes about 10 minutes on one core.
+"""
+
+import numpy as np
+import torch
+from _fitting import apply, descend, qabf
+from _people import FITTED, people, sky_in
+from torch.nn import functional
+
+RNG = np.random.default_rng(0)
+# The weights of a band's energy and of the finest gradients; contrast; context / 8; light / 10
+START = [[1.0, 2, 1, 1, 0.5]] * 2 + [[0.5, 1.5, 1.1, 0.5, 0.3]] * 5
+VISIBILITY, HALO, SKY = 0.12, 0.15, 0.004  # Against qabf
+
+
+def fused(planes, levels, ends):
+    padded = functional.pad(planes, [1] * 4, "replicate")
+    down, across = (
+        padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1],
+        padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2],
+    )
+    result = blended(planes, (down**2 + across**2) / 4, levels, ends[0])[0]
+    darkest, brightest = planes.amin(0), planes.amax(0)
+    is_sky = (ends[1] + 4 * ends[2] * brightest - 4 * ends[3] * darkest).clamp(0, 1)
+    room = torch.minimum(0.985 - brightest, 2 * brightest).clamp(min=1e-6)
+    over, under = (result - brightest).relu(), (brightest - result).relu()
+    result = brightest + over / (1 + (over / room) ** 2).sqrt() - (1 - is_sky) * under
+    return torch.maximum(result, darkest - 0.125).clamp(0, 1)
+
+
+def blended(planes, gradients, levels, brightest_share):
+    """Return the fusion, and each source's share in its finest band."""
+    if not len(levels):
+        return planes.mean(0).lerp(planes.amax(0), brightest_share), 0 * planes
+    own, edges, contrast, context, light = levels[0]
+    smaller = apply("reduce", planes)
+    coarser, shares = blended(smaller, apply("reduce", gradients), levels[1:], brightest_share)
+    bands = planes - apply("expand", smaller, planes)
+    energy, steepness = (torch.log2(apply("smooth", x) + 1e-8) for x in (bands**2, gradients))
+    leanings = apply("expand", 8 * context * shares + 10 * light * smaller, planes)
+    shares = (np.log(2) * (own * energy + edges * steepness + leanings)).softmax(0)
+    chosen = bands.mean(0).lerp((shares * bands).sum(0), contrast)
+    return apply("expand", coarser, planes) + chosen, shares
+
+
+def varied(infrared, visible, boxes):
+    """As if from other cameras: of another size, and each source in another tone."""
+    planes = torch.tensor(np.float32([people.luma(infrared), people.luma(visible)]) / 255)
+    height = int(RNG.choice([240, 288, 336, 384]))
+    size = height, round(height * planes.shape[2] / planes.shape[1] / 16) * 16
+    boxes = boxes * np.tile(np.divide(size, planes.shape[1:])[::-1], 2)
+    planes = functional.interpolate(planes[None], size, mode="bilinear", antialias=True)[0]
+    gains, gammas = torch.tensor(RNG.uniform([0.75, -0.3], [1, 0.3], (2, 2)).T, dtype=torch.float32)
+    return gains[:, None, None] ** 0.5 * planes ** gammas.exp()[:, None, None], boxes
+
+
+def hiddenness(planes, result, boxes):
+    """A smooth count of the people who lose contrast. The warm must stay bright."""
+    is_free, total = torch.ones(result.shape, dtype=torch.bool), 0
+    for box in boxes:
+        is_free[people._window(*box)] = False
+    images = torch.cat([planes, result[None]])
+    for x0, y0, x1, y1 in boxes:
+        width, height, margin = x1 - x0, y1 - y0, max(4, (x1 - x0) / 2)
+        core = images[
+            :,
+            *people._window(x0 + width / 4, y0 + 0.15 * height, x1 - width / 4, y0 + 0.75 * height),
+        ]
+        around = people._window(x0 - margin, y0 - margin, x1 + margin, y1 + margin)
+        if height >= 12 and core[0].numel() >= 6 and is_free[around].sum() >= 30:
+            warmth, seen, kept = core.mean((1, 2)) - images[:, *around][:, is_free[around]].mean(1)
+            if (best := max(abs(warmth), abs(seen)).detach()) >= 10 / 255:
+                share = (kept if warmth > abs(seen) else abs(kept)) / best
+                total = total + torch.sigmoid(8 * (0.6 - share)) + (1 - share).clamp(0, 1.5) / 2
+    return total
+
+
+def halo(planes, result):
+    """The slopes that no source has, in 8-bit levels."""
+    small = apply("reduce", apply("reduce", torch.cat([planes, result[None]])))
+    slopes = (small.diff(dim=1)[..., 1:] ** 2 + small.diff(dim=2)[:, 1:] ** 2 + 1e-8).sqrt()
+    return (
+        255
+        * ((slopes[2] - 1.3 * slopes[:2].amax(0)).relu() * (0.3 + 2 * small[1, 1:, 1:] ** 2)).mean()
+    )
+
+
+def dark_sky(planes, result):
+    """Shading in the sky that the photograph lacks, or much of it darkened evenly."""
+    darkening = (planes[1] - result)[torch.tensor(sky_in(*planes.numpy()))]
+    if len(darkening) < 500:
+        return 0
+    return 255 * (darkening - darkening.quantile(0.1).detach().clamp(max=0.1)).relu().mean()
+
+
+def fit():
+    torch.set_flush_denormal(True)
+    scenes = list(map(people.load, FITTED))
+    levels, ends = (torch.tensor(x, requires_grad=True) for x in (START, [0.7, -1.2, 0.6, 0.8]))
+
+    def loss():
+        planes, boxes = varied(*scenes[RNG.integers(len(scenes))])
+        result = fused(planes, levels, ends)
+        faults = VISIBILITY * hiddenness(planes, result, boxes) + HALO * halo(planes, result)
+        return faults + SKY * dark_sky(planes, result) - qabf(255 * planes, 255 * result[None])
+
+    descend([([levels, ends], 0.03)], 2000, lambda: loss() + loss())
+    return levels.detach(), ends.detach()
+
+
+if __name__ == "__main__":
+    levels, ends = fit()
+    for own, edges, contrast, context, light in levels.tolist():
+        values = own + edges, edges / (own + edges), contrast, 8 * context, 10 * light
+        print(f"Level({', '.join(f'{each:.3g}' for each in values)}),")
+    share, offset, brightness, coldness = ends.tolist()
+    print(
+        f"brightest_share={share:.2f}, sky=({offset:.2f}, {4 * brightness:.2f}, {4 * coldness:.2f})"
+    )
