@@ -1,14 +1,17 @@
 """The quality of `auto`: on pairs, with and without its sparse stage; on stacks, beside enfuse.
 
-Name a part to run only that: pairs, stacks.
+Name a part to run only that: pairs, people, stacks.
 """
 
 import sys
 import tempfile
 import time
+import zlib
 
 import numpy as np
+import torch
 from _common import DATA, grey, heading, row, run, source_paths
+from _people import FITTED, HELD_OUT, SCENES, people, sky_halo
 from _stacks import rendered
 from auto import ENFUSE
 from skimage.metrics import peak_signal_noise_ratio
@@ -143,6 +146,41 @@ def stacks():
         real_stack(name)
 
 
+def thermal():
+    """The detector is downloaded from huggingface.co, and needs safetensors and huggingface_hub."""
+    people.detect = cached(people.detect)
+    heading("Scenes", "Picture", "Lost", "Visibility", "Clipped", "AP50", "`qabf`", "Sky halo")
+    pictures = {
+        "`auto`": sf.fuse,
+        "`average`": lambda pair: sf.fuse(pair, "average"),
+        "Infrared alone": lambda pair: pair[0],
+    }
+    for label, chosen in ("Held out", HELD_OUT), ("Fitted", FITTED), ("All", SCENES):
+        for name, picture in pictures.items():
+            others = []
+
+            def fuse(scene, *pair, picture=picture, others=others):
+                fused = picture(pair)
+                others.append([sf.score(pair, fused, "qabf")["qabf"], sky_halo(*pair, fused)])
+                return fused
+
+            found = people.measure(chosen, fuse, with_detector=True)
+            shares = f"{found['lost']:.1%}", found["visibility"], f"{found['clipped']:.2%}"
+            row(label, name, *shares, found["AP50"], *np.nanmean(others, axis=0))
+
+
+def cached(detect):
+    found = {}
+
+    def once(image):
+        if (key := zlib.crc32(image.tobytes())) not in found:
+            with torch.inference_mode():
+                found[key] = detect(image)
+        return found[key]
+
+    return once
+
+
 def pairs():
     heading("Set", "Sources", "Metric", "`auto`", "Without the sparse stage")
     for name, metrics in SETS.items():
@@ -155,6 +193,6 @@ def pairs():
 
 
 if __name__ == "__main__":
-    parts = {"pairs": pairs, "stacks": stacks}
+    parts = {"pairs": pairs, "people": thermal, "stacks": stacks}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -23,9 +23,10 @@ def _indices(value: Any, name: str) -> Any:
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Auto(Method):
-    """Soft pyramids: by sharpness for focus, and across modalities guided by sparse codes."""
+    """Soft pyramids, tuned for each task, whose choices sparse coding keeps from following noise."""
 
     paper = "none; see docs/auto.md"
+    keeps_saturation = True
 
     denoise: bool = option(False, _checks.boolean, "estimate the noise and remove it")
     decision_map: Any = option(None, _indices, "for focus, an array of each pixel's source")
@@ -71,7 +72,7 @@ class Auto(Method):
         return blending.reduced(views if self.denoise else planes, views, SETTINGS[job.task])
 
     def fuse_reduced(self, reduced: Sequence[Plane], job: Job) -> Plane:
-        return blending.blend_reduced(reduced, SETTINGS[job.task], job.n_threads)[None]
+        return blending.blend_reduced(reduced, SETTINGS[job.task], job.n_threads)
 
     @property
     def cleans_colours(self) -> bool:

@@ -16,6 +16,8 @@ from sparsefuse.methods._soft_choice import NO_ACTIVITIES, Activities, Level, ad
 from sparsefuse.methods._structure import activities
 from sparsefuse.transforms._pyramid import even_sided, expand, reduce
 
+_NO_SHARES = np.zeros((0, 0, 0), np.float32)
+_WHITE = np.float32(0.985)  # Only a source may be brighter.
 _N_FINE_LEVELS = 3  # In tiles; the rest reach too far for a halo.
 
 
@@ -27,6 +29,9 @@ class Settings(NamedTuple):
     """Between coded patches; 0 for none."""
     merit: Callable[[Sequence[Plane], int], Plane]
     """Each source's saliency at full size, which every level may draw on."""
+    sky: tuple[float, float, float] | None = None
+    """a, b and c. By a + b * brightest - c * darkest, from 0 to 1, the result is kept as bright as
+    the brightest source: a cold, bright sky has no room for a dark halo."""
 
 
 def _gradients(planes: Sequence[Plane], n_threads: int) -> Plane:
@@ -57,8 +62,9 @@ SETTINGS = {
             Level(0.9, 0.54, 1.15),
         ],
         brightest_share=0.77,
-        stride=5,
+        stride=0,
         merit=_gradients,
+        sky=(-1.2, 2.4, 3.2),
     ),
     "exposure": Settings([Level(1, 0.75)] * 2 + [Level(1, 1)] * 5, 0, 0, _well_exposed),
     "medical": Settings(
@@ -86,11 +92,11 @@ def blend(
     """Weigh the bands of `planes` by the saliency of `views`, which are the same without noise."""
     sparse = sparse and settings.stride > 0
     codes = activities(list(views), settings.stride, job.n_threads) if sparse else NO_ACTIVITIES
-    base = None if job.coarse is None else job.coarse[0]
+    base = job.coarse
     if base is not None:
         settings = settings._replace(levels=settings.levels[:_N_FINE_LEVELS])
     gradients = settings.merit(views, job.n_threads)
-    blended = _blended(planes, views, gradients, codes, settings, base, job.n_threads)
+    blended = _blended(planes, views, gradients, codes, settings, base, job.n_threads)[0]
     fused = np.empty_like(planes[0])
 
     def limit(rows: slice) -> None:
@@ -98,6 +104,8 @@ def blend(
             functools.reduce(each, (plane[rows] for plane in planes))
             for each in (np.minimum, np.maximum)
         )
+        if settings.sky:
+            _ease(blended[rows], darkest, brightest, tuple(map(np.float32, settings.sky)))
         _limit(blended[rows], darkest, brightest, fused[rows])
 
     over_rows(limit, fused.shape, job.n_threads)
@@ -122,8 +130,10 @@ def reduced(planes: Sequence[Plane], views: Sequence[Plane], settings: Settings)
 def blend_reduced(sources: Sequence[Plane], settings: Settings, n_threads: int) -> Plane:
     planes, views, gradients = zip(*sources, strict=True)
     settings = settings._replace(levels=settings.levels[_N_FINE_LEVELS:])
-    fused = _blended(planes, views, np.array(gradients), NO_ACTIVITIES, settings, None, n_threads)
-    return fused[whole(planes[0].shape)]
+    fused, shares = _blended(
+        planes, views, np.array(gradients), NO_ACTIVITIES, settings, None, n_threads
+    )
+    return np.array([each[whole(planes[0].shape)] for each in (fused, *shares)])
 
 
 def _blended(
@@ -134,22 +144,31 @@ def _blended(
     settings: Settings,
     base: Plane | None,
     n_threads: int,
-) -> Plane:
-    """Fuse the first level onto the fusion of the rest. Odd sides come back one longer."""
+) -> tuple[Plane, Plane]:
+    """Fuse the first level onto the fusion of the rest. Odd sides come back one longer.
+
+    If the level has a `context`, also return each source's share in it.
+    """
     if not settings.levels:
         if base is None:
             mean = np.mean(planes, axis=0)
-            return mean + settings.brightest_share * (np.max(planes, axis=0) - mean)
-        return base
+            return mean + settings.brightest_share * (np.max(planes, axis=0) - mean), _NO_SHARES
+        return base[0], base[1:]
     bands, smaller = _split(planes, n_threads)
     is_clean = all(map(operator.is_, planes, views, strict=True))
     seen, smaller_views = (bands, smaller) if is_clean else _split(views, n_threads)
     coarser = np.array([reduce(even_sided(each), n_threads) for each in gradients])
     rest = settings._replace(levels=settings.levels[1:])
-    fused = _blended(smaller, smaller_views, coarser, NO_ACTIVITIES, rest, base, n_threads)
-    fused = expand(fused[: coarser.shape[1], : coarser.shape[2]], n_threads)
-    add_chosen(fused, bands, seen, gradients, codes, settings.levels[0], n_threads)
-    return fused
+    fused, shares = _blended(smaller, smaller_views, coarser, NO_ACTIVITIES, rest, base, n_threads)
+    level, small, leanings = settings.levels[0], whole(coarser.shape[1:]), _NO_SHARES
+    fused = expand(fused[small], n_threads)
+    if level.context:
+        leanings = np.empty_like(bands)
+        for source, view in enumerate(smaller_views):
+            share = shares[source][small] if len(shares) else 0
+            expand(level.light * view + level.context * share, n_threads, leanings[source])
+    add_chosen(fused, bands, seen, gradients, codes, leanings, level, n_threads)
+    return fused, leanings
 
 
 def _split(planes: Sequence[Plane], n_threads: int) -> tuple[Plane, list[Plane]]:
@@ -183,6 +202,20 @@ def _gradient_energy(plane: Plane, first: int, stop: int, out: Plane) -> None:
 @inlined
 def _energy(down: float, across: float) -> Any:
     return np.float32(0.25) * (down * down + across * across)
+
+
+@kernel
+def _ease(blended: Plane, darkest: Plane, brightest: Plane, sky: tuple[Any, Any, Any]) -> None:
+    """Bend overshoot away from white, and lift the sky."""
+    zero, one = np.float32(0), np.float32(1)
+    for row in range(len(darkest)):
+        values, lows, highs = blended[row], darkest[row], brightest[row]
+        for x in range(len(lows)):
+            over, under = max(values[x] - highs[x], zero), max(highs[x] - values[x], zero)
+            room = max(min(_WHITE - highs[x], highs[x] + highs[x]), np.float32(1e-6))
+            is_sky = min(max(sky[0] + sky[1] * highs[x] - sky[2] * lows[x], zero), one)
+            eased = over * room / np.sqrt(room * room + over * over)
+            values[x] = highs[x] + eased - (one - is_sky) * under
 
 
 @kernel

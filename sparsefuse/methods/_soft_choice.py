@@ -22,6 +22,10 @@ class Level(NamedTuple):
     """The share of saliency that comes from the finest gradients, rather than this level's band."""
     contrast: float = 1.0
     """How far the result moves from the sources' mean band, relative to the weighted one."""
+    context: float = 0.0
+    """Doublings of weight for the source that won the coarser level, so that signs do not cancel."""
+    light: float = 0.0
+    """Doublings of weight from a black source to a white one."""
 
 
 class Activities(NamedTuple):
@@ -42,16 +46,20 @@ def add_chosen(
     seen: Plane,
     gradients: Plane,
     activities: Activities,
+    leanings: Plane,
     level: Level,
     n_threads: int,
 ) -> None:
-    """Add `bands`, weighed by the saliency of `seen`. `gradients` has the level's true shape."""
+    """Add `bands`, weighed by the saliency of `seen`. `gradients` has the level's true shape.
+
+    Any `leanings` are added to the weights' logarithms, and then replaced by the weights.
+    """
     n_sources, height, width = gradients.shape
-    settings = tuple(map(np.float32, level))
+    settings = tuple(map(np.float32, level[:3]))
 
     def add(rows: slice) -> None:
         scores, lines = np.empty((n_sources, width), "f4"), np.empty((4, width + 2), "f4")
-        inputs = bands, seen, gradients, activities, settings
+        inputs = bands, seen, gradients, activities, leanings, settings
         _add_chosen(*inputs, rows.start, rows.stop, scores, lines, fused)
 
     over_rows(add, (height, width), n_threads)
@@ -63,6 +71,7 @@ def _add_chosen(
     seen: Plane,
     gradients: Plane,
     activities: Activities,
+    leanings: Plane,
     settings: tuple[Any, Any, Any],
     first: int,
     stop: int,
@@ -99,19 +108,30 @@ def _add_chosen(
                 for x in range(width):
                     score[x] += _SPARSE_SHARE * (log2(_HALF * (a[x] + b[x]) + _FLOOR) - score[x])
             for x in range(width):
+                score[x] *= hardness
+            if len(leanings):
+                leaning = leanings[source, row]
+                for x in range(width):
+                    score[x] += leaning[x]
+            for x in range(width):
                 top[x] = max(top[x], score[x])
         for source in range(n_sources):
             weights = scores[source]
             for x in range(width):
-                weights[x] = exp2(hardness * (weights[x] - top[x]))
+                weights[x] = exp2(weights[x] - top[x])
                 total[x] += weights[x]
         for x in range(width):
-            total[x] = contrast / total[x]
+            total[x] = _ONE / total[x]
         out, even = fused[row], (_ONE - contrast) / np.float32(n_sources)
         for source in range(n_sources):
             band, weights = bands[source, row], scores[source]
             for x in range(width):
-                out[x] += band[x] * (weights[x] * total[x] + even)
+                weights[x] *= total[x]
+                out[x] += band[x] * (contrast * weights[x] + even)
+            if len(leanings):
+                leaning = leanings[source, row]
+                for x in range(width):
+                    leaning[x] = weights[x]
 
 
 @inlined
