@@ -21,6 +21,7 @@ from .io._format import Format as Format
 from .io._images import open_images as open_images
 from .io._images import read_image as read_image
 from .io._images import write_image as write_image
+from .io._radiometric import read_temperatures as read_temperatures
 from .methods._base import Job as Job
 from .methods._base import Method as Method
 from .methods._base import Tiling as Tiling

@@ -13,6 +13,7 @@ from sparsefuse.image._range import full_window
 from sparsefuse.image._rasters import Raster, stacked
 
 ROLES = "L", "LA", "RGB", "RGBA"
+CELSIUS, COUNTS = "°C", "counts"
 
 
 class Location(NamedTuple):
@@ -24,6 +25,16 @@ class Location(NamedTuple):
     """A drone's, as an XMP packet."""
     iso_6709: str | None = None
     """A video's."""
+
+
+class Framing(NamedTuple):
+    """Where a camera's thermal image lies in its photograph, in the photograph's pixels."""
+
+    scale: float
+    """The side of a thermal pixel."""
+    right: float
+    """From the photograph's centre to the thermal image's."""
+    down: float
 
 
 class Metadata(NamedTuple):
@@ -46,6 +57,10 @@ class Metadata(NamedTuple):
     calibration: Calibration | None = None
     """The pixel size, and the steps between the file's slices and time points."""
     microscopy: Microscopy | None = None
+    thermal_unit: str | None = None
+    """Of a radiometric file's thermal image: "°C" or "counts"."""
+    framing: Framing | None = None
+    """Of the photograph in that file."""
 
     def without_display(self) -> Metadata:
         """Drop a microscope's colours and display ranges, which suit only its own values."""

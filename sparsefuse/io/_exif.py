@@ -43,14 +43,20 @@ def parsed(block: bytes | None) -> Exif:
     return exif
 
 
+def turning(exif: Exif) -> tuple[int, int, bool]:
+    """Return the steps down and across that set a picture upright, and whether to transpose it."""
+    orientation = exif.get(_TAG.Orientation, 1)
+    down, across = (-1 if orientation in flips else 1 for flips in ((3, 4, 6, 7), (2, 3, 7, 8)))
+    return down, across, orientation in (5, 6, 7, 8)
+
+
 def described(image: Image, exif: Exif, info: Mapping[Any, Any]) -> Image:
     """Apply the orientation, and attach the rest. `info` has Pillow's keys."""
-    orientation, dpi, pixels = exif.get(_TAG.Orientation, 1), info.get("dpi"), image.pixels
-    if orientation in range(2, 9):  # Pillow's own function cannot hold 16-bit colour.
+    (down, across, is_transposed), dpi, pixels = turning(exif), info.get("dpi"), image.pixels
+    if is_transposed or -1 in (down, across):  # Pillow's own function cannot hold 16-bit colour.
         outer = [slice(None)] * len(image.outer_axes)
-        down, across = (-1 if orientation in flips else 1 for flips in ((3, 4, 6, 7), (2, 3, 7, 8)))
         pixels = image.to_array()[*outer, ::down, ::across]
-        if orientation > 4:
+        if is_transposed:
             pixels, dpi = pixels.swapaxes(len(outer), len(outer) + 1), dpi and dpi[::-1]
     metadata = image.metadata._replace(
         icc_profile=info.get("icc_profile"), dpi=dpi, geo_tags=info.get("geo_tags", ())

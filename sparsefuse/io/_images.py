@@ -16,6 +16,7 @@ from sparsefuse.image._alpha import with_true_alpha, without_alpha
 from sparsefuse.image._profiles import in_srgb, own_profile
 from sparsefuse.io._files import FilePath, reading
 from sparsefuse.io._format import MAX_PIXELS, Format, Limits, format_to_read, format_to_write
+from sparsefuse.io._radiometric import read_radiometric
 from sparsefuse.io._receipts import saving
 from sparsefuse.io._scratch import Scratch
 
@@ -26,14 +27,22 @@ def read_image(path: FilePath, *, max_pixels: int | None = None) -> NDArray[Any]
     """Read one image upright, at its own depth, as (H, W) or (H, W, 3) RGB.
 
     If any of it is transparent, it has an alpha channel as well. A file of more than `max_pixels`,
-    by default 300 million, is refused.
+    by default 300 million, is refused. Of a radiometric JPEG, this is the coloured preview.
     """
     return read_one(Path(path), Limits(max_pixels)).to_array()
 
 
 def open_images(path: FilePath, *, max_pixels: int | None = None) -> list[Image]:
-    """Read what a file holds, with its axes and metadata: a picture, frames or a volume."""
-    return read_all(Path(path), Limits(max_pixels))
+    """Read what a file holds, with its axes and metadata: a picture, frames or a volume.
+
+    A radiometric JPEG gives its thermal image, and then its photograph if it has one.
+    """
+    return read_sources(Path(path), Limits(max_pixels))
+
+
+def read_sources(path: Path, limits: Limits) -> list[Image]:
+    """Of a radiometric JPEG, read what the sensors gave rather than the coloured preview."""
+    return read_radiometric(path, limits) or read_all(path, limits)
 
 
 def read_one(path: Path, limits: Limits) -> Image:

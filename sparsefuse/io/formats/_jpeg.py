@@ -32,12 +32,16 @@ class Jpeg(Format):
         content = path.read_bytes()
         header = JpegImagePlugin.JpegImageFile(io.BytesIO(content))
         limits.check(header.width * header.height)
-        image = _checked(content, header.mode) if header.mode in ("L", "RGB") else None
-        yield described(image or from_pillow(header), header.getexif(), header.info)
+        yield described(decoded(content, header), header.getexif(), header.info)
 
     def write(self, file: IO[bytes], image: Image) -> None:
         options = {"quality": 95, "subsampling": "4:4:4", **pillow_options(image.metadata)}
         PIL.Image.fromarray(image.to_array()).save(file, "JPEG", **options)
+
+
+def decoded(content: bytes, header: JpegImagePlugin.JpegImageFile) -> Image:
+    image = _checked(content, header.mode) if header.mode in ("L", "RGB") else None
+    return image or from_pillow(header)
 
 
 def _checked(content: bytes, roles: str) -> Image | None:
