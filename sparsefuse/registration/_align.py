@@ -24,7 +24,8 @@ from sparsefuse.registration._edges import (
 )
 from sparsefuse.registration._false_colour import scale_positions
 from sparsefuse.registration._intensities import is_blurred, match_intensities
-from sparsefuse.registration._similarity import Match, Matrix, Plane, scaling
+from sparsefuse.registration._rigs import match_rig
+from sparsefuse.registration._similarity import Match, Matrix, Plane, Pyramid, scaling
 from sparsefuse.registration._tracking import Bands, bands_of, follow, mismatches
 from sparsefuse.registration._transform import Transform
 from sparsefuse.transforms._filters import box_mean
@@ -86,6 +87,25 @@ class Aligner:
                 "points with `sparsefuse register --point`, or fuse without aligning"
             )
         return self._at_full_size(self._matrices(placed))
+
+    def refined(self, start: Transform) -> Transform:
+        """Improve a rough transform between different sensors, or return it if no match is reliable.
+
+        A match is first sought within 15% of its scale and place, then anywhere: a camera's record
+        may not allow for its zoom.
+        """
+        rough = start.needed([each.shape[::-1] for each in self.images], start.reference)
+        growths = np.array(list(map(unbinning, self.scales)))
+        shots = [[Pyramid(self.plane(at), self.n_threads)] for at in range(len(self.images))]
+        matrices, root = start.matrices.astype(float), start.reference
+        for at in set(range(len(rough))) - {root}:
+            near = np.linalg.inv(growths[at]) @ matrices[at] @ growths[root]
+            for guess in near, None:
+                if (found := match_rig(shots[root], shots[at], guess)).confidence >= 1:
+                    matrices[at] = growths[at] @ found.matrix @ np.linalg.inv(growths[root])
+                    break
+        is_same = np.array_equal(matrices, start.matrices)
+        return start if is_same else start._replace(matrices=matrices)
 
     def transform_if_needed(self) -> Transform | None:
         """Align a stack only if it would otherwise come out ghosted."""

@@ -21,6 +21,7 @@ from sparsefuse.registration._similarity import (
     Pyramid,
     Scorer,
     climb,
+    overlap,
     scale_of,
     scaling,
     search,
@@ -33,7 +34,7 @@ _THUMBNAIL = 96
 _TILE, _REACH = 32, 8
 _GLIMPSE_TILES = 6
 _AS_GOOD = 0.9
-_RIM = 4  # What `_directions` loses on each side.
+RIM = 4  # What `directions` loses on each side.
 
 # These go by whether the images share a sensor. Two sensors share fewer edges, so look harder.
 _MAX_TILES = {True: 16, False: 24}
@@ -79,7 +80,7 @@ def _refined(fixed: Pyramid, moving: Pyramid, matrix: Matrix, same_sensor: bool)
 
 def glimpse_spans(length: int) -> list[slice]:
     """Return all that `may_be_misaligned` looks at along one axis, to be joined end to end."""
-    margin = _REACH + _RIM
+    margin = _REACH + RIM
     if length <= _GLIMPSE_TILES * (_TILE + 2 * margin):
         return [slice(0, length)]
     starts = np.linspace(0, length - _TILE, _GLIMPSE_TILES).astype(int).tolist()
@@ -107,30 +108,31 @@ def matches_in_place(fixed: Plane, moving: Plane, rival: Matrix) -> bool:
     return bool(here > _AS_GOOD * max(there, 0))
 
 
-def _directions(image: Plane, same_sensor: bool) -> NDArray[np.complex64]:
+def directions(image: Plane, same_sensor: bool, seen: Mask | None = None) -> NDArray[np.complex64]:
     """Return gradients, shortened to about unit length. Across sensors an edge may be reversed, so
-    angles are doubled."""
-    smooth = correlate(image, gaussian_taps(2 * _RIM - 1, 1.0))
+    angles are doubled. Only what is `seen` sets how strong an edge must be."""
+    smooth = correlate(image, gaussian_taps(2 * RIM - 1, 1.0))
     field = np.empty((smooth.shape[0] - 2, smooth.shape[1] - 2), np.complex64)
     field.real, field.imag = (
         smooth[1:-1, 2:] - smooth[1:-1, :-2],
         smooth[2:, 1:-1] - smooth[:-2, 1:-1],
     )
     energy = field.real**2 + field.imag**2
-    energy += np.sqrt(energy).mean() ** 2 + 1e-9
+    lengths = np.sqrt(energy[seen] if seen is not None and seen.any() else energy)
+    energy += lengths.mean() ** 2 + 1e-9
     return field / np.sqrt(energy) if same_sensor else field * field / energy
 
 
 def _scorer(target: Plane, same_sensor: bool) -> Scorer:
     from scipy import fft
 
-    ours = _directions(target, same_sensor)
+    ours = directions(target, same_sensor)
     padded = tuple(fft.next_fast_len(int(each * 1.5)) for each in target.shape)
     spectrum = fft.fft2(ours - ours.mean(), padded)
 
     def scores(view: Plane, inside: Mask) -> Any:
-        inside = box_mean(inside.astype(np.float32), _RIM)[_RIM:-_RIM, _RIM:-_RIM] > 0.99
-        field = _directions(view, same_sensor)
+        inside = box_mean(inside.astype(np.float32), RIM)[RIM:-RIM, RIM:-RIM] > 0.99
+        field = directions(view, same_sensor)
         field = (field - field[inside].mean()) * inside if inside.any() else field * 0
         products = fft.ifft2(spectrum * fft.fft2(field, padded).conj()).real
         return products / (np.linalg.norm(field) or 1)
@@ -161,20 +163,12 @@ class _Tiles:
         same_sensor: bool,
         n_tiles: int,
     ) -> None:
-        size, margin = _TILE + 2 * (_REACH + _RIM), _REACH + _RIM
+        size, margin = _TILE + 2 * (_REACH + RIM), _REACH + RIM
         border = 0 if matrix is None else round(BORDER * min(fixed.shape))
         # Tile only what the moving image covers.
         lows, highs = np.zeros(2), np.array(fixed.shape, float)
         if matrix is not None:
-            corners = (
-                np.linalg.inv(matrix)
-                @ np.array(
-                    [(x, y, 1) for x in (0, moving.shape[1]) for y in (0, moving.shape[0])]
-                ).T
-            )
-            lows, highs = np.clip(
-                [corners[1::-1].min(axis=1), corners[1::-1].max(axis=1)], 0, fixed.shape
-            )
+            lows, highs = overlap(matrix, fixed.shape, moving.shape)[:, ::-1]
         starts = [
             np.linspace(
                 low, max(high - _TILE, low), int(np.clip(round((high - low) / _TILE), 2, n_tiles))
@@ -203,10 +197,10 @@ class _Tiles:
                     for y, x in zip(tops, lefts, strict=True)
                 ]
                 views, inside = (np.array(each) for each in zip(*cuts, strict=True))
-            strip = _directions(
-                np.pad(views.reshape(-1, size), [(0, 2 * _RIM), (0, 0)], "edge"), same_sensor
+            strip = directions(
+                np.pad(views.reshape(-1, size), [(0, 2 * RIM), (0, 0)], "edge"), same_sensor
             )
-            core = np.s_[: -2 * _RIM], np.s_[2 * _RIM :]
+            core = np.s_[: -2 * RIM], np.s_[2 * RIM :]
             seen = np.logical_and.reduce([inside[:, y, x] for y in core for x in core])
             return strip.reshape(len(tops), size, -1)[:, core[0]] * seen
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +45,18 @@ def similarity(factor: complex, centre: complex, target: complex) -> Matrix:
     )
 
 
+def centre_of(shape: tuple[int, ...]) -> complex:
+    return complex(shape[1] - 1, shape[0] - 1) / 2
+
+
+def overlap(matrix: Matrix, fixed: tuple[int, ...], moving: tuple[int, ...]) -> NDArray[np.float64]:
+    """Return the least and the greatest (x, y) of the fixed image that the moving one covers."""
+    corners = np.array([(x, y, 1) for x in (0, moving[1]) for y in (0, moving[0])]).T
+    places = np.linalg.inv(matrix) @ corners
+    places = places[:2] / places[2]
+    return np.clip([places.min(axis=1), places.max(axis=1)], 0, fixed[::-1])
+
+
 def shift_lengths(shape: tuple[int, ...]) -> NDArray[np.float64]:
     """Return the length of each shift of a circular correlation."""
     return np.hypot.outer(*(np.fft.fftfreq(n, 1 / n) for n in shape))
@@ -84,7 +96,7 @@ def search(
         scales, angles, reach = fit * 1.04 ** np.arange(-8, 29), [-3, 0, 3], 0.25
     target, grow = fixed.thumbnail(side)
     scorer = scorer_for(target)
-    centres = [complex(each.shape[1] - 1, each.shape[0] - 1) / 2 for each in (target, moving)]
+    centres = centre_of(target.shape), centre_of(moving.shape)
     found = []
     for scale, angle in itertools.product(scales, np.radians(angles)):
         matrix = similarity(scale * grow[0, 0] * np.exp(1j * angle), *centres)
@@ -94,9 +106,14 @@ def search(
         y, x = ((at + n // 2) % n - n // 2 for at, n in zip(peak, scores.shape, strict=True))
         shift = similarity(1, stride * complex(x, y), 0)
         found.append((scores[peak], matrix @ shift @ np.linalg.inv(grow)))
+    return distinct(found, fixed.shape)
+
+
+def distinct(scored: Iterable[tuple[float, Matrix]], shape: tuple[int, ...]) -> Iterator[Matrix]:
+    """Yield the matches of a fixed image of `shape`, best first, without those found twice."""
     starts: list[Matrix] = []
-    for _, matrix in sorted(found, key=lambda each: -each[0]):
-        if all(is_apart(matrix, each, fixed.shape) for each in starts):
+    for _, matrix in sorted(scored, key=lambda each: -each[0]):
+        if all(is_apart(matrix, each, shape) for each in starts):
             starts.append(matrix)
             yield matrix
 
