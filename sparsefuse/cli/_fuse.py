@@ -39,6 +39,7 @@ def fuse(
     """Fuse two or more images of one scene.
 
     Give the infrared, CT or PET image first. A folder or a multi-page file is a focus stack.
+    A FLIR camera's radiometric JPEG holds both sources, so may be given alone.
     An ImageJ, OME or CZI file is fused along Z, for each channel, time point and position.
     NIfTI files and DICOM series are fused into a .nii or .nii.gz file.
     """
@@ -60,6 +61,9 @@ def fuse(
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--trust-names", is_flag=True, help="Do not check pairs by their times and content.")
+@click.option(
+    "--shared-range", is_flag=True, help="Find one range that holds all the thermal images."
+)
 @crop_option
 @fusion_options
 @tile_option
@@ -69,17 +73,22 @@ def batch(
     suffix: str | None,
     scheduler: str | None,
     trust_names: bool,
+    shared_range: bool,
     overwrite: bool,
     **settings: Any,
 ) -> None:
-    """Fuse the files of the same name in two or more folders, or each stack in one folder.
+    """Fuse the files of the same name in two or more folders, or what one folder holds.
+
+    In one folder, each stack and each radiometric JPEG gives a result.
 
     Run again, it does only what is missing or out of date.
     """
     from sparsefuse.workflows._batch import fuse_batch
 
     options = options_from(folders[0], **settings)
-    counts = fuse_batch(folders, output, options, suffix, scheduler, overwrite, trust_names)
+    counts = fuse_batch(
+        folders, output, options, suffix, scheduler, overwrite, trust_names, shared_range
+    )
     click.echo(", ".join(f"{counts[kind]} {kind}" for kind in ("fused", "up to date", "failed")))
     if counts["failed"]:
         raise click.exceptions.Exit(1)

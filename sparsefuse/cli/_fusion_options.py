@@ -53,7 +53,8 @@ def reading_options(function: Callable[..., None]) -> Callable[..., None]:
             multiple=True,
             metavar="[SOURCE=]LOW:HIGH",
             callback=_ranges,
-            help="Black and white, for one source or all the deep ones. Repeatable.",
+            help="Black and white, for one source or all the deep ones; in °C for a FLIR file. "
+            "Repeatable.",
         ),
         click.option(
             "--reference",
@@ -96,6 +97,19 @@ def fusion_options(function: Callable[..., None]) -> Callable[..., None]:
             callback=lambda context, parameter, text: text and parse_numbers(text, "--window", 2),
             help="The CT window of the first source.",
         ),
+        click.option("--colorbar", is_flag=True, help="Add the scale. Implies -m overlay."),
+        click.option(
+            "--below",
+            type=float,
+            metavar="T",
+            help="Colour only what is colder. Implies -m overlay.",
+        ),
+        click.option(
+            "--above",
+            type=float,
+            metavar="T",
+            help="Colour only what is warmer. Implies -m overlay.",
+        ),
         click.option(
             "--colormap", metavar="NAME", help="Colour the first source, as with inferno."
         ),
@@ -104,7 +118,9 @@ def fusion_options(function: Callable[..., None]) -> Callable[..., None]:
         ),
         click.option("--denoise", is_flag=True, help="Estimate the noise and remove it."),
         click.option(
-            "--align/--no-align", default=None, help="[default: only a stack that needs it]"
+            "--align/--no-align",
+            default=None,
+            help="[default: a stack that needs it, and sources of different sizes]",
         ),
         settings_option,
         click.option(
@@ -123,11 +139,19 @@ def options_from(
     method: str = "average",
     options: dict[str, Any] | None = None,
     window: list[float] | None = None,
+    above: float | None = None,
+    below: float | None = None,
+    colorbar: bool = False,
     **settings: Any,
 ) -> Any:
     """Turn the values of `fusion_options`, or of `reading_options` alone, into `Options`."""
     from sparsefuse.fusion._options import Options
 
+    drawing = {"above": above, "below": below, "colorbar": colorbar or None}
+    if drawing := {name: value for name, value in drawing.items() if value is not None}:
+        if method not in (DEFAULT_METHOD, "overlay"):
+            raise OptionError(f"--{min(drawing)} is for -m overlay, not {method}")
+        method, options = "overlay", (options or {}) | drawing
     if window:
         level, width = window
         ranges = [*ranges, ("0", (level - width / 2, level + width / 2))]

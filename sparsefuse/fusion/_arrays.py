@@ -57,7 +57,8 @@ def fuse(
         The source whose dtype and grid the result takes: by default the first of a focus stack, or
         else the visible or MRI image.
     align : bool, optional
-        By default, only a focus stack that is visibly misaligned is aligned.
+        By default, only a focus stack that is visibly misaligned is aligned, and sources from
+        different sensors that differ in size.
     transform : Transform or path, optional
         An alignment from `register`.
     crop : bool, default=False
@@ -68,6 +69,7 @@ def fuse(
         With `auto`, an edited `decision_map(images)`. Where it was painted, that source is copied.
     colormap : str, optional
         A Matplotlib colour map for the first source, if that is a scalar PET or thermal image.
+        Only the method "overlay" keeps its colours true.
     tile_size : int, optional
         The side of the tiles. By default, large images and deep stacks get tiles that suit them.
     n_threads : int, optional
@@ -108,7 +110,8 @@ def fuse(
     if mask:
         fused = fused.map_blocks(np.ma.MaskedArray, mask[0], meta=np.ma.array(fused._meta))
     like: Any = scene.images[scene.reference].pixels
-    return fused.rechunk(dict(enumerate(like.chunks[:2])) if hasattr(like, "dask") else {})
+    is_alike = hasattr(like, "dask") and fused.shape[:2] == scene.shape  # Not cropped or widened
+    return fused.rechunk(dict(enumerate(like.chunks[:2])) if is_alike else {})
 
 
 def decision_map(

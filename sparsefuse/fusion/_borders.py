@@ -52,6 +52,8 @@ def borders_of(
         height, width, _ = overviews[index].shape
         if min(height, width) < 32 or surveys[index].overview.opacity is not None:
             return None
+        if surveys[index].is_radiometric:  # What is flat there is only outside the range.
+            return None
         # A photograph's white is its sky.
         for level in (0, 1) if task.chooses or (task.is_thermal and index == 0) else (0,):
             is_flat = contrast(index, level, np.s_[:: height - 1, :: width - 1]).min() <= _FLAT

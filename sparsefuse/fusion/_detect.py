@@ -45,6 +45,8 @@ class UnsureError(OptionError):
 def stated_task(images: Sequence[Image]) -> Task | None:
     if any(each.metadata.modality or each.affine is not None for each in images):
         return Task.MEDICAL
+    if len({each.metadata.thermal_unit is None for each in images}) > 1:
+        return Task.INFRARED
     return Task.FOCUS if images[0].path and len({x.path for x in images}) == 1 else None
 
 

@@ -4,6 +4,7 @@ A picture has a scale of its own, whatever its dtype. Raw data has only the rang
 and no few pixels may set that.
 """
 
+import logging
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -15,10 +16,12 @@ from sparsefuse._errors import OptionError
 from sparsefuse._tasks import Task
 from sparsefuse.fusion._defects import TELEMETRY_ROWS, widened
 from sparsefuse.fusion._survey import Survey
-from sparsefuse.image import Layer, Window, full_window
+from sparsefuse.image import Image, Layer, Window, full_window
+from sparsefuse.image._image import CELSIUS
 
 UNIT, EIGHT_BITS, SIXTEEN_BITS = Window(0.0, 1.0), Window(0.0, 255.0), Window(0.0, 65535.0)
 _FEW = 0.0015  # The share of pixels that cannot stretch a range by lying far outside it
+_MEASURED = 0.1  # With less of a scene in a camera's calibrated range, the rest is the subject.
 _FAR = 4  # Spans of the rest
 _NOISE_ONLY, _A_SCENE = 3, 5  # The range of 4 x 4 means, in deviations; white noise has about 2.
 
@@ -40,7 +43,8 @@ def levels_of(
         scales = list(map(_scale_in_a_thermal_pair, surveys, scales, strict=True))
     if isinstance(given, Window):
         given = [given if x else None for x in _meant_by_one_range(surveys, scales, task)]
-    if task.same_sensor or len({(x.extremes.dtype, *x.extremes) for x in surveys}) == 1:
+    are_twins = len({(x.extremes.dtype, *x.extremes) for x in surveys}) == 1 < len(surveys)
+    if task.same_sensor or are_twins:
         found = _shared_levels(surveys, scales)
     else:
         found = [
@@ -53,6 +57,8 @@ def levels_of(
 def picture_window(survey: Survey) -> Window | None:
     """Return None for raw data."""
     dtype = survey.extremes.dtype
+    if survey.is_radiometric:
+        return None
     if dtype in (np.uint8, np.bool_) or not len(survey.extremes):
         return full_window(dtype)
     (lowest, highest), values = survey.extremes.tolist(), survey.values()
@@ -83,6 +89,8 @@ def measured_window(survey: Survey, task: Task) -> Window:
         low, high = _unscattered(survey := _without_fill(survey))
         if _significance(survey, Window(low, high)) < 1:  # All that there is to see is far out.
             low, high = survey.supported_extremes(_inner_rows(survey))
+        if survey.coldest is not None and np.mean(survey.values() > survey.coldest) > _MEASURED:
+            low = max(low, survey.coldest)  # A clear sky would take most of the range.
     elif not task.same_sensor:
         values = survey.values().astype(np.float64)
         inner_low, inner_high = np.quantile(values, [1e-4, 1 - 1e-4], method="nearest").tolist()
@@ -102,7 +110,7 @@ def followed(surveys: Sequence[Survey], levels: Sequence[Levels], task: Task) ->
 
 def significance(survey: Survey, levels: Levels, task: Task) -> float:
     """Return 0 for raw data that is only a sensor's noise, rising to 1 for a scene."""
-    if not (levels.is_measured and task.is_thermal):
+    if survey.is_radiometric or not (levels.is_measured and task.is_thermal):
         return 1.0
     return _significance(survey, _window(*survey.supported_extremes(_inner_rows(survey))))
 
@@ -121,15 +129,18 @@ def output_window(
     return full
 
 
-def require_overlap(survey: Survey, levels: Levels, name: str) -> None:
-    """Refuse a source that lies wholly outside its given window."""
+def require_overlap(survey: Survey, levels: Levels, image: Image) -> None:
+    """Refuse a source that lies wholly outside its given window, which hints at a wrong unit."""
     values, window = survey.values(), levels.window
     is_white = np.mean(values >= window.high) > 0.999  # But for dead pixels
     if values.min() < values.max() and (values.max() <= window.low or is_white):
-        raise OptionError(
-            f"{name} holds values around {np.median(values):g}, wholly outside its range of "
-            f"{window.low:g} to {window.high:g}; give the range in the file's own units"
+        fact = (
+            f"{image.name} holds values around {np.median(values):g}, wholly outside its range of "
+            f"{window.low:g} to {window.high:g}"
         )
+        if image.metadata.thermal_unit != CELSIUS:
+            raise OptionError(f"{fact}; give the range in the file's own units")
+        logging.getLogger("sparsefuse").warning("%s %s.", fact, CELSIUS)
 
 
 def _shared_levels(surveys: Sequence[Survey], scales: Sequence[Window | None]) -> list[Levels]:

@@ -18,6 +18,7 @@ from sparsefuse._tasks import DEFAULT_METHOD, TASKS, Task
 from sparsefuse.image import DataRange, Image
 from sparsefuse.io._files import FilePath
 from sparsefuse.methods._base import Job, Method, Tiling
+from sparsefuse.methods._overlay import DEFAULT_COLORMAP, Overlay
 from sparsefuse.methods._table import MethodLike, create_method, name_of
 from sparsefuse.registration._transform import Transform, load_transform
 
@@ -63,7 +64,10 @@ class Options:
     @functools.cached_property
     def configured_method(self) -> Method:
         denoising = {"denoise": self.denoise} if self.denoise else {}  # Most methods refuse it.
-        return create_method(self.method, {**self.method_options, **denoising}, self.device)
+        method = create_method(self.method, {**self.method_options, **denoising}, self.device)
+        if isinstance(method, Overlay):
+            return dataclasses.replace(method, colours=_colours(self.colormap or DEFAULT_COLORMAP))
+        return method
 
     @functools.cached_property
     def rig(self) -> Transform | None:
@@ -72,15 +76,7 @@ class Options:
 
     @functools.cached_property
     def colours(self) -> NDArray[np.float32] | None:
-        if self.colormap is None:
-            return None
-        from matplotlib import colormaps
-
-        if self.colormap not in colormaps:
-            raise OptionError(
-                f"colormap must be one of Matplotlib's, such as inferno; got {self.colormap!r}"
-            )
-        return colormaps[self.colormap](np.linspace(0, 1, 256))[:, :3].astype(np.float32)
+        return None if self.colormap is None else _colours(self.colormap)
 
     @property
     def files(self) -> list[Path]:
@@ -104,6 +100,11 @@ class Options:
     def admit(self, images: Sequence[Image]) -> None:
         """Refuse, before any work, sources that the method cannot fuse."""
         method, name = self.configured_method, name_of(self.method)
+        if len(images) == 1 and images[0].metadata.thermal_unit:
+            raise OptionError(
+                f"{images[0].name} holds a thermal image but no photograph; name the photograph "
+                "after it or, for `batch`, the folder of photographs"
+            )
         if len(images) < 2:
             held = "".join(f"; {each.name} is one {each.roles} image" for each in images)
             raise OptionError(f"fusion needs at least two sources, got {len(images)}{held}")
@@ -113,6 +114,11 @@ class Options:
             raise ValueError("the images are of several positions; fuse each position's slices")
         if method.infrared_first and len(images) != 2:
             raise ValueError(f"{name} fuses two sources, not {len(images)}")
+        if (self.colormap or method.infrared_first) and not images[0].metadata.thermal_unit:
+            for thermal in (each for each in images if each.metadata.thermal_unit):
+                raise OptionError(f"the thermal image must come first; give {thermal.name} first")
+        if isinstance(method, Overlay) and method.colorbar and any(x.outer_axes for x in images):
+            raise OptionError("a colour bar is for one picture, not a volume or several channels")
         shape = max((each.shape for each in images), key=math.prod)
         tiling = method.tiling(Job(Task(self.task or TASKS[0]), 1, shape=shape))
         if not isinstance(tiling, Tiling | None):
@@ -135,6 +141,14 @@ class Options:
                 "use a method that can be tiled, such as auto or laplacian"
             )
         _logger.info("%s.", fact)
+
+
+def _colours(name: str) -> NDArray[np.float32]:
+    from matplotlib import colormaps
+
+    if name not in colormaps:
+        raise OptionError(f"colormap must be one of Matplotlib's, such as inferno; got {name!r}")
+    return colormaps[name](np.linspace(0, 1, 256))[:, :3].astype(np.float32)
 
 
 def _indices(key: str, paths: Sequence[Path | None]) -> list[int]:

@@ -12,25 +12,32 @@ from sparsefuse._tasks import Task
 from sparsefuse._threads import thread_count
 from sparsefuse.fusion._borders import borders_of, may_have_border
 from sparsefuse.fusion._detect import detected_task, stated_task
+from sparsefuse.fusion._framing import of_unequal_sizes, recorded
 from sparsefuse.fusion._levels import EIGHT_BITS, Levels, levels_of, require_overlap
 from sparsefuse.fusion._options import Options
 from sparsefuse.fusion._runner import Runner
 from sparsefuse.fusion._scene import Scene, Source
 from sparsefuse.fusion._survey import survey
 from sparsefuse.image import Image
+from sparsefuse.image._image import COUNTS
 from sparsefuse.image._profiles import conversions
 from sparsefuse.image._range import given_windows
+from sparsefuse.methods._overlay import Overlay
 from sparsefuse.registration._align import Aligner
 from sparsefuse.registration._georeferencing import georeferenced
 from sparsefuse.registration._resample import volume_onto
+from sparsefuse.registration._transform import Transform
 
 _logger = logging.getLogger("sparsefuse")
 
 
 def prepare(images: Sequence[Image], options: Options) -> Scene:
     scene = inspect(images, options)
-    if scene.method.infrared_first:
+    if scene.method.infrared_first and not images[0].metadata.thermal_unit:
         _logger.info("Taking %s as the infrared source.", images[0].name)
+    for image in images:
+        if image.metadata.thermal_unit == COUNTS:
+            _logger.info("%s has no public calibration; using its counts, not °C.", image.name)
     scene = _placed(scene)
     return scene.updated(conversion=conversions(scene.images, scene.colour_reference))
 
@@ -42,6 +49,9 @@ def inspect(images: Sequence[Image], options: Options) -> Scene:
     reference, data_range = options.reference_among(paths), options.range_among(paths)
     given, task = given_windows(data_range, len(images)), options.task or stated_task(images)
     surveys: Sequence[Any] = [None] * len(images)
+    if isinstance(options.configured_method, Overlay):
+        _require_scalar(images[0])
+        task = task or Task.INFRARED
     if task and data_range is None and all(map(_is_plain, images)):
         task, levels = Task(task), [Levels(EIGHT_BITS, False, EIGHT_BITS)] * len(images)
     else:
@@ -54,7 +64,7 @@ def inspect(images: Sequence[Image], options: Options) -> Scene:
         levels = levels_of(surveys, task, given)
         for image, seen, own in zip(images, surveys, levels, strict=True):
             if data_range is not None:
-                require_overlap(seen, own, image.name)
+                require_overlap(seen, own, image)
     if reference is None:
         reference = _default_reference(images, task)
     scene = Scene(
@@ -63,6 +73,16 @@ def inspect(images: Sequence[Image], options: Options) -> Scene:
     if surveys[0] and (task.same_sensor or task.is_thermal) and not scene.outer_shape:
         scene = scene.updated(border=borders_of(images, surveys, scene.windows, task))
     return scene.showing(images, surveys)
+
+
+def _require_scalar(image: Image) -> None:
+    if image.has_colour:
+        (seen,) = survey([image], Runner.of([image], 1, None))
+        if seen.chroma() > 0.01 * float(np.ptp(seen.values())):
+            raise OptionError(
+                f"{image.name} is already in colour, so has no values to read; overlay takes a "
+                "radiometric file or a grey thermal image first"
+            )
 
 
 def _is_plain(image: Image) -> bool:
@@ -102,17 +122,27 @@ def _placed(scene: Scene) -> Scene:
         if len(lengths - {1}) > 1:
             kind = "channels" if axis == "C" else "time points or slices"
             raise ValueError(f"the sources have different numbers of {kind}: {sorted(lengths)}")
-    transform = aligner(scene).transform() if options.align else options.rig
-    if (transform := transform or georeferenced(images, scene.reference)) is None:
-        require_same_size(scene.images, "use --align or --transform")
-        is_fixed = images[0].affine is not None or images[0].is_section
-        if options.align is None and scene.task.same_sensor and not is_fixed:
-            transform = aligner(scene).transform_if_needed()
-    if transform is None:
+    if (transform := options.rig or _found_transform(scene)) is None:
         return scene
     reference = transform.reference if options.reference is None else scene.reference
     matrices = transform.needed([each.shape[::-1] for each in images], reference)
     return scene._replace(reference=reference).updated(matrix=matrices)
+
+
+def _found_transform(scene: Scene) -> Transform | None:
+    images, align = scene.images, scene.options.align
+    if start := recorded(images, scene.reference):
+        return start if align is False else aligner(scene).refined(start)
+    if align:
+        return aligner(scene).transform()
+    if transform := georeferenced(images, scene.reference):
+        return transform
+    if not scene.task.same_sensor:
+        are_alike = len({each.shape for each in images}) == 1
+        return None if are_alike else of_unequal_sizes(aligner(scene), may_search=align is None)
+    require_same_size(images, "use --align or --transform")
+    is_fixed = images[0].affine is not None or images[0].is_section
+    return aligner(scene).transform_if_needed() if align is None and not is_fixed else None
 
 
 def _volumes_on_one_grid(scene: Scene) -> list[Image]:

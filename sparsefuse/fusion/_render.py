@@ -62,9 +62,17 @@ def result_image(scene: Scene, pixels: Raster, roles: str, mask: Raster | None =
         icc_profile=colours.icc_profile,
         gamma=colours.gamma,
         seconds_per_frame=longest.seconds_per_frame,
+        thermal_unit=None,
+        coldest=None,
+        framing=None,
     )
     axes = max((each.outer_axes for each in images), key=len) + sample_axes(roles)
-    return Image(pixels, axes, roles, mask, like.affine, metadata)
+    result = Image(pixels, axes, roles, mask, like.affine, metadata)
+    if scene.overlay and scene.overlay.colorbar:
+        from sparsefuse.fusion._colorbar import with_colorbar
+
+        return with_colorbar(result, scene, scene.overlay)
+    return result
 
 
 def _roles(scene: Scene) -> str:
@@ -104,8 +112,10 @@ def _draw_picture(
     scene, job = tile.scene, tile.job
     window = output_window(dtype, scene.dtype, [x.levels for x in scene.sources], scene.reference)
     opaque = scene.images[scene.reference].opaque if dtype == scene.dtype else None
+    if scene.overlay:  # Its colours are on no source's scale.
+        window, opaque = full_window(dtype), None
     alpha = (opaque or full_window(dtype).high) if has_alpha else None
-    if isinstance(fusion, Composite) and scene.options.colours is None:
+    if isinstance(fusion, Composite) and (scene.overlay or scene.options.colours is None):
         channels = np.clip(fusion.channels[:, *job.core], 0, 1)
         fused = np.stack(
             list(in_range(channels, dtype, window)), axis=2, dtype=dtype, casting="unsafe"

@@ -13,11 +13,13 @@ from sparsefuse.fusion._defects import are_suspect, mended
 from sparsefuse.fusion._gaps import continuation, fill_from
 from sparsefuse.fusion._levels import Levels, significance
 from sparsefuse.fusion._options import Options
+from sparsefuse.fusion._overshoot import without_overshoot
 from sparsefuse.fusion._runner import Runner
 from sparsefuse.fusion._survey import Survey, overview_steps, survey
 from sparsefuse.image import Image, Layer, Window
 from sparsefuse.image._profiles import Conversion, converted
 from sparsefuse.methods._base import Job, Method
+from sparsefuse.methods._overlay import Overlay
 from sparsefuse.registration._resample import region_read, warped
 from sparsefuse.registration._similarity import Matrix
 
@@ -66,11 +68,17 @@ class Scene(NamedTuple):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.images[self.reference].dtype
+        return np.dtype(np.uint8) if self.overlay else self.images[self.reference].dtype
+
+    @property
+    def overlay(self) -> Overlay | None:
+        """The method, if it draws the first source as a scale of colours."""
+        return self.method if isinstance(self.method, Overlay) else None
 
     @property
     def has_colour(self) -> bool:
-        return self.options.colours is not None or any(x.has_colour for x in self.images)
+        is_mapped = self.options.colours is not None or self.overlay is not None
+        return is_mapped or any(x.has_colour for x in self.images)
 
     @property
     def colour_reference(self) -> Image:
@@ -120,17 +128,20 @@ class Scene(NamedTuple):
         if source.conversion and source.levels.picture:
             pixels = converted(pixels, source.levels.picture, source.conversion)
         layer = Layer(pixels, opacity)
-        return (
-            layer
-            if source.matrix is None
-            else warped(layer, source.matrix, (read, region), n_threads)
-        )
+        if source.matrix is None:
+            return layer
+        moved, opacity = warped(layer, source.matrix, (read, region), n_threads)
+        if self.overlay and index == 0:
+            moved = without_overshoot(moved, pixels, source.matrix, (read, region))
+        return Layer(moved, opacity)
 
     def showing(self, images: Sequence[Image], surveys: Sequence[Survey | None]) -> Scene:
         """Return the scene with other pictures from the same sources, such as the next frames."""
         sources = []
         for image, source, seen in zip(images, self.sources, surveys, strict=True):
-            if seen and self.task.is_thermal and source.levels.is_measured and not image.has_colour:
+            is_raw = source.levels.is_measured and not image.has_colour
+            # A radiometric camera has mended its own pixels, so a lone hot one is a finding.
+            if seen and self.task.is_thermal and is_raw and not seen.is_radiometric:
                 has_defects = are_suspect(seen.extremes, source.levels.window).any()
                 source = source._replace(has_defects=bool(has_defects))
             if seen and source.has_defects:

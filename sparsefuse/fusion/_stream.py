@@ -81,9 +81,9 @@ class Stream:
         self.scene, self._kinds = fitted(self.scene, self._runner), kinds
         region = whole(self.scene.shape)
         tile = Tile.for_method(self.scene, region, region, self._runner.n_threads)
-        fusion = self._limiter.limited(
-            list(tile.planes), self.scene.method.fused(tile.planes, tile.job)
-        )
+        fusion = self.scene.method.fused(tile.planes, tile.job)
+        if not self.scene.overlay:  # Its colours are readings, which may not lag.
+            fusion = self._limiter.limited(list(tile.planes), fusion)
         pixels, *mask = (each.draw(fusion, tile) for each in self._wanted)
         return result_image(self.scene, pixels, self._wanted[0].roles, *mask)
 
@@ -92,8 +92,9 @@ class Stream:
         is_blank = all(self._were_dark) or any(len(set(x.extremes)) < 2 for x in surveys)
         if is_blank:  # As a camera wakes, there is nothing to detect or match.
             options = options.replace(task=options.task or Task.INFRARED)
-            if options.align:
-                sizes = [each.shape[::-1] for each in images]
+            sizes = [each.shape[::-1] for each in images]
+            would_search = options.align is None and not options.rig and len(set(sizes)) > 1
+            if options.align or would_search:
                 stretching = Transform.stretching(sizes, inspect(images, options).reference)
                 options = options.replace(align=None, transform=stretching)
         self.scene = scene = prepare(images, options)

@@ -21,6 +21,10 @@ class Survey(NamedTuple):
     """Every so many pixels, with an opacity if there is a gap anywhere. Slices lie end to end."""
     extremes: NDArray[Any]
     """The lowest and highest values of all, if there is any data."""
+    is_radiometric: bool = False
+    """Whether the file says that its values are measurements, whatever they look like."""
+    coldest: float | None = None
+    """The lowest value that can be trusted."""
 
     def values(self) -> NDArray[Any]:
         """Return a sample of the data that spans all of it."""
@@ -72,8 +76,10 @@ def survey(images: Sequence[Image], runner: Runner) -> list[Survey]:
     flat = [call for own in calls for call in own]
     parts = runner.gather(runner.map("Reading", _survey_block, flat, n_workers))[::-1]
     return [
-        _joined([parts.pop() for _ in own], grid.n_columns)
-        for own, grid in zip(calls, grids, strict=True)
+        _joined([parts.pop() for _ in own], grid.n_columns)._replace(
+            is_radiometric=image.metadata.thermal_unit is not None, coldest=image.metadata.coldest
+        )
+        for image, own, grid in zip(images, calls, grids, strict=True)
     ]
 
 

@@ -59,8 +59,10 @@ class Metadata(NamedTuple):
     microscopy: Microscopy | None = None
     thermal_unit: str | None = None
     """Of a radiometric file's thermal image: "°C" or "counts"."""
+    coldest: float | None = None
+    """The lowest °C that its camera is calibrated for."""
     framing: Framing | None = None
-    """Of the photograph in that file."""
+    """Of the photograph in such a file."""
 
     def without_display(self) -> Metadata:
         """Drop a microscope's colours and display ranges, which suit only its own values."""

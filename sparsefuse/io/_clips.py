@@ -12,7 +12,7 @@ from sparsefuse.image import Image
 from sparsefuse.io._datasets import files_by_name, last_number, pair_files
 from sparsefuse.io._folders import is_video
 from sparsefuse.io._format import Limits
-from sparsefuse.io._images import position_of, read_all, read_one, with_outer_axes
+from sparsefuse.io._images import position_of, read_all, read_thermal_or_one, with_outer_axes
 
 _logger = logging.getLogger("sparsefuse")
 _DEFAULT_RATE = Fraction(25)
@@ -51,7 +51,7 @@ def open_clips(paths: Sequence[Path], rate: Fraction | None, limits: Limits) -> 
         frames: Iterable[Image]
         if files := folders.get(path, []):
             alike = Limits(limits.max_pixels, lead=files[0])
-            frames = map_blocks(lambda file: read_one(file, alike), files, 2)
+            frames = map_blocks(lambda file: read_thermal_or_one(file, alike), files, 2)
             length = len(files)
         else:
             length = len(frames := [with_outer_axes(x, "") for x in read_all(path, limits)])

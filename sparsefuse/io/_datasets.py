@@ -12,6 +12,7 @@ from typing import NamedTuple
 from sparsefuse._errors import OptionError
 from sparsefuse.io._folders import images_among, natural_order, stem_of
 from sparsefuse.io._format import RAW_SUFFIXES, format_to_read, suffix_of
+from sparsefuse.io._radiometric import is_radiometric
 from sparsefuse.io._receipts import receipts_of
 
 _logger = logging.getLogger("sparsefuse")
@@ -40,6 +41,8 @@ class SceneFiles(NamedTuple):
     truth: Path | None = None
     is_stack_file: bool = False
     """Whether the sources are one file of many planes, or one set of such files."""
+    is_radiometric: bool = False
+    """Whether they are one thermal camera's file."""
 
 
 class Dataset(NamedTuple):
@@ -96,7 +99,7 @@ def find_pairs(folders: Sequence[Path]) -> list[SceneFiles]:
 
 
 def find_stacks(root: Path) -> list[SceneFiles]:
-    """Read each folder in `root` as the sources of one scene, and each file of many planes too."""
+    """Read each folder in `root` as the sources of one scene, and each file of several too."""
     folders = sorted(filter(_is_visible, _contents(root)), key=natural_order)
     folders = [each for each in folders if not _holds_results(each)]
     if len(folders) == 2 and any(_words(folder) & (_FIRST | _SECOND) for folder in folders):
@@ -109,16 +112,16 @@ def find_stacks(root: Path) -> list[SceneFiles]:
     scenes += _stack_files(root)
     if not scenes:
         raise ValueError(
-            f"found no folders of images in {root}, nor files that hold a stack; for pairs, give "
-            "two folders, and for one stack use `sparsefuse fuse`"
+            f"found no folders of images in {root}, nor files that hold a stack, nor radiometric "
+            "JPEGs; for pairs, give two folders, and for one stack use `sparsefuse fuse`"
         )
     firsts: dict[str, SceneFiles] = {}
     for scene in scenes:
-        if (
-            first := firsts.setdefault(key(scene.name), scene)
-        ) is not scene and scene.is_stack_file:
+        first = firsts.setdefault(key(scene.name), scene)
+        if first is not scene and (scene.is_stack_file or scene.is_radiometric):
+            kind = "stacks" if scene.is_stack_file else "results"
             raise ValueError(
-                f"the stacks of {first.sources[0]} and {scene.sources[0]} have the same name; "
+                f"the {kind} of {first.sources[0]} and {scene.sources[0]} have the same name; "
                 "remove or rename one"
             )
     return scenes
@@ -130,6 +133,9 @@ def _stack_files(root: Path) -> list[SceneFiles]:
         if path.resolve() in seen or _is_result(path):
             continue
         try:
+            if is_radiometric(path):
+                scenes.append(SceneFiles(stem_of(path), [path], is_radiometric=True))
+                continue
             members = format_to_read(path).stack_files(path)
         except Exception:  # Decoders raise many kinds. Among stacks, it fails in its turn.
             unreadable.append(SceneFiles(stem_of(path), [path], is_stack_file=True))

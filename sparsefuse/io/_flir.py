@@ -21,7 +21,8 @@ SEGMENT = b"FLIR\0"
 MAX_PIXELS = 2**25  # Far over any thermal camera's, so that a damaged size takes no memory
 _THERMAL, _PHOTOGRAPH, _CAMERA, _FRAMING = 0x01, 0x0E, 0x20, 0x2A
 _ENTRY = "H10xII8xI"  # Kind, start, length, CRC-32
-_CONSTANTS = "32x6f4xf24x3f12x5f644xif"  # In the order of `Radiometry`
+_CONSTANTS = "32x6f4xf24x3f12x5f16xf624xif"  # In the order of `Radiometry`
+_ZOOM = "876xf"  # Undocumented; a T640's matches its preview, and other cameras have 1 there.
 _PICTURE_HEADER = 32
 _PNG, _JPEG = b"\x89PNG", b"\xff\xd8\xff"
 
@@ -129,9 +130,11 @@ def _photograph(content: bytes, limits: Limits) -> Image | None:
 
 
 def _framing(records: dict[int, bytes], photograph: Image, thermal_width: int) -> Framing | None:
-    """The camera gives the photograph's width over that of the part which the sensor sees."""
+    """The camera gives the photograph's width over that of the part which was on its screen."""
     ratio, right, down = _unpacked(_order(records[_THERMAL]) + "f2h", records[_FRAMING], "framing")
     height, width = photograph.shape
     if not (0.25 < ratio < 20 and abs(right) < width / 2 and abs(down) < height / 2):
         return None
-    return Framing(width / ratio / thermal_width, right, down)
+    camera = records.get(_CAMERA, b"").ljust(struct.calcsize(_ZOOM), b"\0")
+    (zoom,) = struct.unpack_from(_order(camera) + _ZOOM, camera)
+    return Framing((zoom if 1 < zoom <= 16 else 1) * width / ratio / thermal_width, right, down)

@@ -45,6 +45,11 @@ def read_sources(path: Path, limits: Limits) -> list[Image]:
     return read_radiometric(path, limits) or read_all(path, limits)
 
 
+def read_thermal_or_one(path: Path, limits: Limits) -> Image:
+    """Read a file as one of several sources."""
+    return (read_radiometric(path, limits) or [read_one(path, limits)])[0]
+
+
 def read_one(path: Path, limits: Limits) -> Image:
     if len(images := read_all(path, limits)) > 1:
         raise ValueError(f"{path} holds {len(images)} images, where one is needed")

@@ -28,6 +28,8 @@ class Radiometry(NamedTuple):
     beta1: float
     beta2: float
     x: float
+    coldest: float
+    """Of the range that it is calibrated for."""
     o: float
     r2: float
 

@@ -11,13 +11,13 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from sparsefuse import _checks
 from sparsefuse._errors import OptionError
-from sparsefuse.image import Image
+from sparsefuse.image import Image, Metadata
 from sparsefuse.image._image import CELSIUS, COUNTS, Framing
 from sparsefuse.io._exif import described, turning
 from sparsefuse.io._files import FilePath, reading
 from sparsefuse.io._flir import MAX_PIXELS, SEGMENT, Shot, read_flir
 from sparsefuse.io._format import Limits
-from sparsefuse.io._planck import ZERO_CELSIUS
+from sparsefuse.io._planck import ZERO_CELSIUS, Radiometry
 from sparsefuse.io.formats._jpeg import decoded
 
 _DJI_MAX_SIDE = 1280  # Of a preview; their photographs are larger.
@@ -74,20 +74,24 @@ def read_radiometric(path: Path, limits: Limits, **settings: float) -> list[Imag
         segments = _flir_segments(header)
         if not (shot := read_flir(segments, limits) if segments else _read_dji(header)):
             return []
-        values, unit = shot.counts, COUNTS
-        if shot.radiometry:
-            values, unit = shot.radiometry._replace(**settings).celsius(shot.counts), CELSIUS
-            if np.isnan(values).all():
-                raise ValueError("its calibration and settings give no temperature for any pixel")
         exif, info = header.getexif(), {"xmp": header.info.get("xmp")}
-        thermal = described(Image(values, path=path, name=str(path)), exif, info)
-        images = [thermal.replace(metadata=thermal.metadata._replace(thermal_unit=unit))]
+        thermal = _thermal(shot.counts, shot.radiometry and shot.radiometry._replace(**settings))
+        images = [described(thermal, exif, info).replace(path=path, name=str(path))]
         if shot.photograph:  # It has no path, so that `--range FILE=` names the thermal image.
             photograph = described(shot.photograph, exif, info)
             framing = shot.framing and _turned(shot.framing, *turning(exif))
             metadata = photograph.metadata._replace(framing=framing)
             images.append(photograph.replace(metadata=metadata, name=f"the photograph in {path}"))
         return images
+
+
+def _thermal(counts: NDArray[np.uint16], radiometry: Radiometry | None) -> Image:
+    if radiometry is None:
+        return Image(counts, metadata=Metadata(thermal_unit=COUNTS))
+    if np.isnan(celsius := radiometry.celsius(counts)).all():
+        raise ValueError("its calibration and settings give no temperature for any pixel")
+    coldest = radiometry.coldest - ZERO_CELSIUS
+    return Image(celsius, metadata=Metadata(thermal_unit=CELSIUS, coldest=coldest))
 
 
 def _turned(framing: Framing, down: int, across: int, is_transposed: bool) -> Framing:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-_FONT = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")
+FONT = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")
 _MIN_WIDTH, _MAX_SIDE = 256, 1024
 _MAX_COLUMNS = 5
 
@@ -24,7 +24,7 @@ def contact_sheet(panels: Sequence[tuple[str, NDArray[np.uint8]]]) -> NDArray[np
     n_rows = math.ceil(len(panels) / _MAX_COLUMNS)
     n_columns = math.ceil(len(panels) / n_rows)
     sheet = Image.new("RGB", (n_columns * cell[0], n_rows * cell[1]), "white")
-    font = ImageFont.truetype(_FONT, line * 2 // 3)
+    font = ImageFont.truetype(FONT, line * 2 // 3)
     for index, (caption, pixels) in enumerate(panels):
         left, top = index % n_columns * cell[0] + line // 8, index // n_columns * cell[1]
         sheet.paste(Image.fromarray(pixels).convert("RGB").resize(size), (left, top + line // 8))

@@ -35,6 +35,7 @@ METHODS = Registry(
             "gtf": "_gtf:GradientTransfer",
             "gff": "_gff:GuidedFiltering",
             "average": "_average:Average",
+            "overlay": "_overlay:Overlay",
             "densefuse-add": "_deep:DenseFuseAddition",
             "densefuse-l1": "_deep:DenseFuseL1",
             "u2fusion": "_deep:U2Fusion",

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sparsefuse._errors import OptionError
 from sparsefuse._extras import require
 from sparsefuse._progress import hide_progress, track
 from sparsefuse._tasks import Task
@@ -18,12 +19,14 @@ from sparsefuse.fusion._prepare import inspect, prepare
 from sparsefuse.io._datasets import SceneFiles, find_pairs, find_stacks
 from sparsefuse.io._files import DiskFullError, remove_drafts, writing
 from sparsefuse.io._format import Limits, format_to_write, suffix_of
-from sparsefuse.io._images import is_readable, read_all
+from sparsefuse.io._images import is_readable, read_sources
 from sparsefuse.io._receipts import provenance
 from sparsefuse.io._scratch import Scratch
+from sparsefuse.methods._overlay import Overlay
 from sparsefuse.workflows._fuse import announce_task, write_fused
 from sparsefuse.workflows._outputs import Outputs
 from sparsefuse.workflows._pairing import require_true_pairs
+from sparsefuse.workflows._ranges import with_shared_range
 from sparsefuse.workflows._sources import read_positions
 
 _logger = logging.getLogger("sparsefuse")
@@ -65,7 +68,8 @@ class _Batch(NamedTuple):
                 axes = format_to_write(result).outer_axes
                 as_given = self.options.replace(task=self.given_task)
                 positions = read_positions(files.sources, as_given, scratch, axes)
-                scenes = [prepare(each, self.options) for each in positions]
+                options = as_given if files.is_radiometric else self.options
+                scenes = [prepare(each, options) for each in positions]
                 write_fused(scenes, outputs, result, scratch, origin)
         except DiskFullError:
             raise
@@ -82,9 +86,12 @@ def fuse_batch(
     scheduler: str | None,
     overwrite: bool,
     trust_names: bool = False,
+    shares_range: bool = False,
 ) -> Counter[str]:
     """Count the scenes fused, up to date and failed."""
     format_to_write(Path(f"NAME{suffix or '.png'}"))
+    if shares_range and options.data_range is not None:
+        raise OptionError("give either --range or --shared-range, not both")
     if scheduler:  # Workers have working folders of their own.
         require("distributed", "dask")
         folders, output = [folder.absolute() for folder in folders], output.absolute()
@@ -95,10 +102,15 @@ def fuse_batch(
         options.reference_among(scenes[0].sources), options.range_among(scenes[0].sources)
     if len(folders) > 1 and not trust_names:
         require_true_pairs(scenes, options)
+    if shares_range:
+        if len(folders) == 1 and not any(each.is_radiometric for each in scenes):
+            raise OptionError("--shared-range is for pairs or radiometric files, not for stacks")
+        options = with_shared_range(scenes, options)
     n_threads = thread_count(options.n_threads)
+    is_overlay = isinstance(options.configured_method, Overlay)
     n_workers, given_task = min(n_threads, len(scenes)), options.task
     options = _anchored(options).replace(
-        task=options.task or common_task(scenes),
+        task=options.task or (Task.INFRARED.value if is_overlay else common_task(scenes)),
         n_threads=(options.n_threads or 1) if scheduler else n_threads // n_workers,
     )
     with writing(output):
@@ -143,12 +155,15 @@ def _on_cluster(address: str, batch: _Batch, scenes: Sequence[SceneFiles]) -> It
 def common_task(scenes: Sequence[SceneFiles]) -> str:
     """A dataset has one task: the commonest among a few of its scenes."""
     tasks, unsure = [], None
+    # Radiometric files say what they are, so have no vote among stacks.
+    if not (scenes := [each for each in scenes if not each.is_radiometric]):
+        return Task.INFRARED.value
     for files in track(scenes[:: -(-len(scenes) // _N_SCENES_FOR_TASK)], "Looking"):
         if files.is_stack_file:
             tasks.append(Task.FOCUS)
             continue
         try:
-            images = [read_all(path, Limits(None, Scratch()))[0] for path in files.sources[:5]]
+            images = [read_sources(x, Limits(None, Scratch()))[0] for x in files.sources[:5]]
             tasks.append(inspect(images, Options("average")).task)
         except (ValueError, OSError) as error:  # The run itself reports a bad file.
             unsure = error if isinstance(error, UnsureError) else unsure

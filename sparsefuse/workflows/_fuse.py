@@ -64,7 +64,13 @@ def fuse_files(
     images = positions[0]
     if (new_map and images[0].outer_axes) or ((new_map or given_map) and len(positions) > 1):
         raise OptionError("a map is of one picture, not of several channels, times or positions")
-    if options.task is None and (given_map or depth or len(paths) == 1):
+    is_stack = len(paths) == 1 and not images[0].metadata.thermal_unit
+    if paths[0].is_dir() and len(paths) == 1 and not is_stack and options.task is None:
+        raise OptionError(
+            f"{paths[0]} holds radiometric files; use `sparsefuse batch` to fuse each with its "
+            "photograph, or give --task focus if they are one stack"
+        )
+    if options.task is None and (given_map or depth or is_stack):
         options = options.replace(task=Task.FOCUS if given_map or depth else _kind_of_stack(images))
     if given_map:
         chosen = {"decision_map": read_map(given_map, len(images), options.max_pixels)}
@@ -72,6 +78,8 @@ def fuse_files(
     scenes = [prepare(each, options) for each in positions]
     if options.task is None:
         announce_task(scenes[0].task)
+    if (unit := images[0].metadata.thermal_unit) and options.data_range is None:
+        _logger.info("Range: %.1f:%.1f %s (set another with --range).", *scenes[0].windows[0], unit)
     write_fused(scenes, outputs, output, scratch, new_map=new_map, depth=depth)
     remove_drafts(output.parent, [output.name])
 

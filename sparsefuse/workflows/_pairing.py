@@ -22,7 +22,7 @@ from sparsefuse.io._datasets import SceneFiles
 from sparsefuse.io._exif import capture_time
 from sparsefuse.io._folders import images_among
 from sparsefuse.io._format import Limits
-from sparsefuse.io._images import read_one
+from sparsefuse.io._images import read_thermal_or_one
 from sparsefuse.registration._likeness import SAME_VIEW, edge_spectrum, likeness
 
 _SECONDS_APART = 2  # Each clock is rounded to a second.
@@ -118,7 +118,9 @@ def _views(paths: Sequence[Path], options: Options) -> list[Any]:
     """Describe each file as it lies on the result. The run itself reports a bad one."""
     try:
         with hide_progress():
-            images = [read_one(path, Limits(_MAX_PIXELS)) for path in paths]
+            images = [read_thermal_or_one(path, Limits(_MAX_PIXELS)) for path in paths]
+            if not options.rig and len({each.shape for each in images}) > 1:
+                return []  # They are yet to be aligned.
             scene = prepare(images, options)
             layers = (scene.layer(at, whole(scene.shape)).pixels for at in range(len(paths)))
             return list(map(edge_spectrum, map(luma, layers, scene.windows, strict=True)))

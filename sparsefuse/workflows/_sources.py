@@ -13,7 +13,7 @@ from sparsefuse.image import Image
 from sparsefuse.io._datasets import files_by_name, require_no_raw_twins
 from sparsefuse.io._folders import dicom_files
 from sparsefuse.io._format import Limits, suffix_of
-from sparsefuse.io._images import position_of, read_all, with_outer_axes
+from sparsefuse.io._images import position_of, read_sources, with_outer_axes
 from sparsefuse.io._scratch import Scratch
 
 _logger = logging.getLogger("sparsefuse")
@@ -34,7 +34,7 @@ def read_positions(
     first, last = positions[0][0], positions[-1][-1]
     if len(positions) > 1:
         _logger.info("Read %d positions from %s.", len(positions), first.path)
-    elif (n_frames := len(positions[0])) > len(paths):
+    elif (n_frames := len(positions[0])) > len(paths) and last.path:
         _logger.info("Read %d frames, from %s to %s.", n_frames, first.name, last.name)
     return [[with_outer_axes(each, outer_axes) for each in frames] for frames in positions]
 
@@ -63,9 +63,13 @@ def _files_among(paths: Sequence[Path]) -> list[Path]:
 
 def _decoded(files: Sequence[Path], options: Options, scratch: Scratch) -> list[list[Image]]:
     leads = {suffix_of(path): path for path in reversed(files)}
+    is_alone = len(files) == 1
 
     def read(path: Path) -> list[Image]:
-        return read_all(path, Limits(options.max_pixels, scratch, leads[suffix_of(path)], True))
+        limits = Limits(options.max_pixels, scratch, leads[suffix_of(path)], True)
+        images = read_sources(path, limits)
+        # A photograph that is given takes the place of a radiometric file's own.
+        return images[:1] if images[0].metadata.thermal_unit and not is_alone else images
 
     contents = []
     if suffix_of(files[0]).endswith(("tif", "tiff")):  # An OME set is read through its first file.

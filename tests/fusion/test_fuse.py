@@ -24,7 +24,7 @@ every_method = pytest.mark.parametrize(
     [
         pytest.param(name, marks=[without_torch] * ("densefuse" in name))
         for name in METHODS
-        if name != "u2fusion"  # It has no weights of its own.
+        if name not in ("u2fusion", "overlay")  # One has no weights, and the other draws a scale.
     ],
 )
 
