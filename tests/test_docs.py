@@ -14,6 +14,7 @@ import sparsefuse as sf
 from tests.devices import has_gpu
 from tests.files import save
 from tests.images import centred_patches, focus_stack, photograph, thermal_pair
+from tests.radiometric import save_flir
 from tests.workflows.test_sequences import write_video
 
 ROOT = Path(__file__).parents[1]
@@ -59,6 +60,8 @@ def write_what_the_manual_mentions():
     for thermal, rgb in ("thermal/0", "rgb/0"), ("thermal", "photo"), ("thermal2", "photo2"):
         save(f"{thermal}.tif", raw), save(f"{rgb}.jpg", photo)
     sf.register([raw, photo], points=[[(0, 0), (64, 64)], [(100, 0), (264, 64)]]).save("rig.json")
+    for path in "FLIR.jpg", "site/0.jpg":
+        save_flir(path, 10 + infrared[::4, ::4] / 8, visible, (1, 0, 0))
     if has("av"):
         write_video("ir.mkv", [infrared] * 2)
         write_video("vis.mp4", [visible] * 2, layout="yuv420p", codec="libx264")

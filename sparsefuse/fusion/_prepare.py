@@ -36,7 +36,7 @@ def prepare(images: Sequence[Image], options: Options) -> Scene:
     if scene.method.infrared_first and not images[0].metadata.thermal_unit:
         _logger.info("Taking %s as the infrared source.", images[0].name)
     for image in images:
-        if image.metadata.thermal_unit == COUNTS:
+        if scene.task.is_thermal and image.metadata.thermal_unit == COUNTS:
             _logger.info("%s has no public calibration; using its counts, not °C.", image.name)
     scene = _placed(scene)
     return scene.updated(conversion=conversions(scene.images, scene.colour_reference))

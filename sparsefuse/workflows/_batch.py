@@ -1,6 +1,7 @@
 """Fusing many scenes, here or on a cluster, in a way that can be interrupted and run again."""
 
 import hashlib
+import importlib
 import logging
 import statistics
 from collections import Counter
@@ -16,7 +17,7 @@ from sparsefuse._threads import map_blocks, thread_count
 from sparsefuse.fusion._detect import UnsureError
 from sparsefuse.fusion._options import Options
 from sparsefuse.fusion._prepare import inspect, prepare
-from sparsefuse.io._datasets import SceneFiles, find_pairs, find_stacks
+from sparsefuse.io._datasets import SceneFiles, find_pairs, find_stacks, name_unmatched
 from sparsefuse.io._files import DiskFullError, remove_drafts, writing
 from sparsefuse.io._format import Limits, format_to_write, suffix_of
 from sparsefuse.io._images import is_readable, read_sources
@@ -105,6 +106,9 @@ def fuse_batch(
     if shares_range:
         if len(folders) == 1 and not any(each.is_radiometric for each in scenes):
             raise OptionError("--shared-range is for pairs or radiometric files, not for stacks")
+        if len(folders) == 1:
+            name_unmatched(x.sources[0].parent for x in scenes if len(x.sources) > 1)
+            scenes = [each for each in scenes if len(each.sources) == 1]
         options = with_shared_range(scenes, options)
     n_threads = thread_count(options.n_threads)
     is_overlay = isinstance(options.configured_method, Overlay)
@@ -117,6 +121,8 @@ def fuse_batch(
         output.mkdir(parents=True, exist_ok=True)
     batch = _Batch(output, suffix, options, overwrite, _described(options), given_task)
     counts = Counter[str]()
+    if n_workers > 1:  # SciPy's packages can deadlock if two threads race to import this one.
+        importlib.import_module("scipy.linalg")
     here = map_blocks(batch.fuse, scenes, n_workers)
     outcomes = _on_cluster(scheduler, batch, scenes) if scheduler else here
     for outcome, note in track(outcomes, "Fusing", len(scenes)):

@@ -27,9 +27,12 @@ def with_shared_range(scenes: Sequence[SceneFiles], options: Options) -> Options
     def own_range(files: SceneFiles) -> tuple[Window, bool] | None:
         try:
             with hide_progress():
-                image = read_sources(files.sources[0], Limits(options.max_pixels, Scratch()))[0]
+                limits = Limits(options.max_pixels, Scratch())
+                image, *others = read_sources(files.sources[0], limits)
                 (seen,) = survey([image], Runner(1))
         except ValueError, OSError:  # The run itself reports a bad file.
+            return None
+        if files.is_radiometric and not others:  # And one without a photograph
             return None
         (levels,) = levels_of([seen], Task.INFRARED, [None])
         return levels.window, image.metadata.thermal_unit == CELSIUS

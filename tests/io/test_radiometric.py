@@ -74,17 +74,19 @@ def test_real_temperatures_give_back_the_counts_that_exiftool_finds(shared, name
     (tags,) = json.loads(subprocess.check_output(["exiftool", "-j", "-n", "-FLIR:all", path]))
     stored = subprocess.check_output(["exiftool", "-b", "-RawThermalImage", path])
     counts = np.array(Image.open(io.BytesIO(stored)))
-    r1, r2, b, f, o = (tags[f"Planck{x}"] for x in ("R1", "R2", "B", "F", "O"))
+    r1, r2, b, f, o = (float(tags[f"Planck{x}"]) for x in ("R1", "R2", "B", "F", "O"))
 
     def signal(celsius):
         return r1 / (r2 * (np.exp(b / (celsius + 273.15)) - f)) - o
 
-    air, share, x = tags["AtmosphericTemperature"], tags["Emissivity"], tags["AtmosphericTransX"]
+    names = "AtmosphericTemperature", "Emissivity", "AtmosphericTransX"
+    air, share, x = (float(tags[name]) for name in names)
     water = tags["RelativeHumidity"] * np.exp(
         1.5587 + 0.06939 * air - 0.00027816 * air**2 + 0.00000068455 * air**3
     )
     loss = [
-        tags[f"AtmosphericTransAlpha{n}"] + float(tags[f"AtmosphericTransBeta{n}"]) * water**0.5
+        float(tags[f"AtmosphericTransAlpha{n}"])
+        + float(tags[f"AtmosphericTransBeta{n}"]) * water**0.5
         for n in (1, 2)
     ]
     passed = np.dot([x, 1 - x], np.exp(-np.sqrt(tags["ObjectDistance"] / 2) * np.array(loss))) ** 2

@@ -118,10 +118,11 @@ def test_a_batch_shares_one_range_and_survives_bad_files(cli):
     for name, start in ("cold", 0), ("warm", 30):
         save_flir(f"site/{name}.jpg", start + RAMP, GREY[:30, :40], WHOLE)
     Path("site/cut.jpg").write_bytes(Path("site/cold.jpg").read_bytes()[:900])
-    save("site/plain.jpg", GREY)
+    Path("site/drone.jpg").write_bytes(dji_jpeg(counts_of(RAMP)))
+    save("site/plain.jpg", GREY), save("site/more/0.png", GREY), save("site/more/1.png", GREY)
     arguments = "batch", "site", "-o", "out", "-m", "overlay", "--shared-range"
     result = cli(*arguments, status=1)
-    assert result.stdout == "2 fused, 0 up to date, 1 failed\n" and "plain.jpg" in result.stderr
+    assert result.stdout == "2 fused, 0 up to date, 2 failed\n" and "plain.jpg" in result.stderr
     step = 10 / 39  # The outermost column does not count towards a range.
     for name, start in ("cold", 0), ("warm", 30):
         assert_allclose(readings(f"out/{name}.png", 0, 40), start + RAMP, atol=step + 40 / 256)
