@@ -70,8 +70,8 @@ def _labels(overlay: Overlay, window: Window, count: int) -> list[tuple[float, s
     """The first matter most: the thresholds, the ends, and then round numbers."""
     decimals = max(2 - int(np.floor(np.log10(window.span))), 0)
     ticks = MaxNLocator(count, steps=[1, 2, 5, 10]).tick_values(*window)
+    labels = [(x, f"{x:zg}") for x in (overlay.above, overlay.below) if x is not None]
+    labels += [(x, f"{x:z.{decimals}f}") for x in (*window, *ticks)]
     return [
-        (value, f"{value:z.{decimals}f}".replace("-", "\N{MINUS SIGN}"))
-        for value in (overlay.above, overlay.below, *window, *ticks)
-        if value is not None and window.low <= value <= window.high
+        (x, y.replace("-", "\N{MINUS SIGN}")) for x, y in labels if window.low <= x <= window.high
     ]

@@ -38,8 +38,9 @@ def of_unequal_sizes(aligner: Aligner, may_search: bool) -> Transform:
         _logger.info("Aligned %s with %s, as their sizes differ.", other.name, grid.name)
         return found
     if stretch is None:
+        sizes = (f"{x.name} is {x.shape[1]}x{x.shape[0]}" for x in images if x in (other, grid))
         raise ValueError(
-            f"sizes differ: {_described(other)}, but {_described(grid)}, and "
+            f"sizes differ: {', but '.join(sizes)}, and "
             + ("no reliable alignment was found" if may_search else "aligning is off")
             + "; run `sparsefuse register A B -o rig.json`, with --point X,Y,X,Y for two or more "
             "places seen in both, and then give --transform rig.json"
@@ -54,10 +55,6 @@ def of_unequal_sizes(aligner: Aligner, may_search: bool) -> Transform:
     else:
         _logger.info("Stretching %s over %s, as one field of view.", other.name, grid.name)
     return stretch
-
-
-def _described(image: Image) -> str:
-    return f"{image.name} is {image.shape[1]}x{image.shape[0]}"
 
 
 def _stretch(images: Sequence[Image], reference: int) -> Transform | None:
