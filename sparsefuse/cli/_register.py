@@ -23,18 +23,32 @@ from sparsefuse.cli._fusion_options import (
     metavar="X1,Y1,X2,Y2",
     help="One place in each source. Give two or more, or none to match the images themselves.",
 )
+@click.option(
+    "--homography/--no-homography",
+    default=None,
+    help="Allow for perspective.  [default: only where that fits clearly better]",
+)
+@click.option("--picture", type=PATH, help="Also write an image to check the fit by.")
 @reading_options
 def register(
     sources: tuple[Path, ...],
     output: Path,
     points: tuple[str, ...],
+    homography: bool | None,
+    picture: Path | None,
     overwrite: bool,
     **settings: Any,
 ) -> None:
-    """Save how a rig's images align, for `fuse --transform`."""
+    """Save how a rig's images align, for `fuse --transform`.
+
+    SOURCES are an image from each camera, or a folder from each, whose pairs are pooled.
+    """
     from sparsefuse.workflows._register import register_files
 
     rows = [parse_numbers(point, "--point", 2 * len(sources)) for point in points]
     places = [list(zip(row[::2], row[1::2], strict=True)) for row in rows]
-    register_files(sources, output, places or None, options_from(sources[0], **settings), overwrite)
+    options = options_from(sources[0], **settings)
+    register_files(sources, output, places or None, options, overwrite, homography, picture)
     click.echo(output)
+    if picture:
+        click.echo(picture)

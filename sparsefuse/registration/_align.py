@@ -24,8 +24,9 @@ from sparsefuse.registration._edges import (
 )
 from sparsefuse.registration._false_colour import scale_positions
 from sparsefuse.registration._intensities import is_blurred, match_intensities
-from sparsefuse.registration._rigs import match_rig
-from sparsefuse.registration._similarity import Match, Matrix, Plane, Pyramid, scaling
+from sparsefuse.registration._picture import fit_picture
+from sparsefuse.registration._rigs import Rig
+from sparsefuse.registration._similarity import Match, Matrix, Plane, scaling
 from sparsefuse.registration._tracking import Bands, bands_of, follow, mismatches
 from sparsefuse.registration._transform import Transform
 from sparsefuse.transforms._filters import box_mean
@@ -61,9 +62,16 @@ class Aligner:
         reference: int,
         same_sensor: bool,
         n_threads: int,
+        is_thermal: bool | None = None,
     ) -> None:
         self.images, self.windows, self.reference = images, windows, reference
         self.same_sensor, self.n_threads = same_sensor, n_threads
+        if is_thermal is None:
+            is_thermal = not same_sensor and len({x.shape for x in images}) > 1
+        self.is_thermal = is_thermal
+        self._root = (
+            len(images) - 1 if is_thermal else reference
+        )  # What the others are matched with
         # A pair's frames share little sharp detail, and a search copes better with that.
         self.is_stack = same_sensor and len(images) > 2 and len({x.shape for x in images}) == 1
         self.scales = scales = [_bin_size(each.shape, self.is_stack) for each in images]
@@ -75,37 +83,47 @@ class Aligner:
             lambda at: binned(images[at], windows[at], scales[at])
         )
 
-    def transform(self) -> Transform:
-        """Place every image, or raise."""
+    def transform(self, homography: bool | None = None, more: Iterable[Aligner] = ()) -> Transform:
+        """Place every image, or raise. `more` have other shots from the same cameras."""
         if min(map(min, self.shapes)) < _LEAST_SIDE:
             raise ValueError(f"images under {_LEAST_SIDE} pixels a side are too small to align")
-        placed = self._links().placed(self.reference)
+        shots = itertools.chain([self], more)
+        leading = list(itertools.islice(shots, 2))
+        is_rig, placed = homography or len(leading) > 1, {}
+        if is_rig or self.is_thermal:
+            planes = (each._planes() for each in itertools.chain(leading, shots))
+            placed = Rig(planes, self.n_threads).placed(homography)
+            # Images of one size may yet match in the ways that suit blurred ones.
+            is_rig = is_rig or len(placed) == len(self.images) or len(set(self.shapes)) > 1
+        if not is_rig:
+            placed = self._links().placed(self._root)
         if lost := [index for index in range(len(self.images)) if index not in placed]:
-            moving, fixed = self.images[_nearest(lost, self.reference)], self.images[self.reference]
+            fixed = _nearest(placed, self.reference)
             raise ValueError(
-                f"found no reliable alignment of {moving.name} with {fixed.name}; give control "
-                "points with `sparsefuse register --point`, or fuse without aligning"
+                f"found no reliable alignment of {self.images[_nearest(lost, fixed)].name} with "
+                f"{self.images[fixed].name}; give control points with `sparsefuse register "
+                "--point`, or fuse without aligning"
             )
         return self._at_full_size(self._matrices(placed))
 
     def refined(self, start: Transform) -> Transform:
-        """Improve a rough transform between different sensors, or return it if no match is reliable.
+        """Improve a rough transform between sensors, or return it if no match is reliable.
 
         A match is first sought within 15% of its scale and place, then anywhere: a camera's record
         may not allow for its zoom.
         """
-        rough = start.needed([each.shape[::-1] for each in self.images], start.reference)
-        growths = np.array(list(map(unbinning, self.scales)))
-        shots = [[Pyramid(self.plane(at), self.n_threads)] for at in range(len(self.images))]
-        matrices, root = start.matrices.astype(float), start.reference
-        for at in set(range(len(rough))) - {root}:
-            near = np.linalg.inv(growths[at]) @ matrices[at] @ growths[root]
-            for guess in near, None:
-                if (found := match_rig(shots[root], shots[at], guess)).confidence >= 1:
-                    matrices[at] = growths[at] @ found.matrix @ np.linalg.inv(growths[root])
-                    break
+        rig, root = Rig([self._planes()], self.n_threads), start.reference
+        matrices, growths = start.matrices.astype(float), list(map(unbinning, self.scales))
+        for at, near in enumerate(self._binned(start)):
+            matches = (rig.match(root, at, guess) for guess in (near, None) if at != root)
+            if (found := next((x for x in matches if x is not None), None)) is not None:
+                matrices[at] = growths[at] @ found @ np.linalg.inv(growths[root])
         is_same = np.array_equal(matrices, start.matrices)
         return start if is_same else start._replace(matrices=matrices)
+
+    def picture(self, transform: Transform) -> NDArray[np.uint8]:
+        """Show how the images lie on the reference."""
+        return fit_picture(list(self._planes()), list(self._binned(transform)), self.reference)
 
     def transform_if_needed(self) -> Transform | None:
         """Align a stack only if it would otherwise come out ghosted."""
@@ -212,7 +230,7 @@ class Aligner:
 
     def _links(self) -> Links:
         """Search for every match that a stack's trail does not give."""
-        root = self.reference
+        root = self._root
         towards_root = (
             (index + int(np.sign(root - index)) if self.same_sensor else root, index)
             for index in range(len(self.images))
@@ -267,11 +285,19 @@ class Aligner:
         """A frame that has no place takes the nearest frame's."""
         matrices = np.array([placed[_nearest(placed, at)] for at in range(len(self.images))])
         matrices = matrices @ np.linalg.inv(matrices[self.reference])
+        matrices /= matrices[:, 2:, 2:]
         for matrix, shape, scale in zip(matrices, self.shapes, self.scales, strict=True):
             is_alike = shape == self.shapes[self.reference]
             if is_alike and displacement(matrix, shape) * scale < _NEGLIGIBLE[self.same_sensor]:
                 matrix[:] = np.eye(3)
         return matrices
+
+    def _planes(self) -> Iterable[Plane]:
+        return map(self.plane, range(len(self.images)))
+
+    def _binned(self, transform: Transform) -> NDArray[np.float64]:
+        growths = np.array(list(map(unbinning, self.scales)))
+        return np.linalg.inv(growths) @ transform.matrices @ growths[transform.reference]
 
     def _at_full_size(self, matrices: NDArray[np.float64]) -> Transform:
         growths = np.array(list(map(unbinning, self.scales)))

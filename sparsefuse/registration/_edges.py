@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsefuse.registration._fields import Field, directions
 from sparsefuse.registration._similarity import (
     BORDER,
     Mask,
@@ -34,7 +35,7 @@ _THUMBNAIL = 96
 _TILE, _REACH = 32, 8
 _GLIMPSE_TILES = 6
 _AS_GOOD = 0.9
-RIM = 4  # What `directions` loses on each side.
+_RIM = 4  # What `_directions` loses on each side.
 
 # These go by whether the images share a sensor. Two sensors share fewer edges, so look harder.
 _MAX_TILES = {True: 16, False: 24}
@@ -80,7 +81,7 @@ def _refined(fixed: Pyramid, moving: Pyramid, matrix: Matrix, same_sensor: bool)
 
 def glimpse_spans(length: int) -> list[slice]:
     """Return all that `may_be_misaligned` looks at along one axis, to be joined end to end."""
-    margin = _REACH + RIM
+    margin = _REACH + _RIM
     if length <= _GLIMPSE_TILES * (_TILE + 2 * margin):
         return [slice(0, length)]
     starts = np.linspace(0, length - _TILE, _GLIMPSE_TILES).astype(int).tolist()
@@ -108,31 +109,20 @@ def matches_in_place(fixed: Plane, moving: Plane, rival: Matrix) -> bool:
     return bool(here > _AS_GOOD * max(there, 0))
 
 
-def directions(image: Plane, same_sensor: bool, seen: Mask | None = None) -> NDArray[np.complex64]:
-    """Return gradients, shortened to about unit length. Across sensors an edge may be reversed, so
-    angles are doubled. Only what is `seen` sets how strong an edge must be."""
-    smooth = correlate(image, gaussian_taps(2 * RIM - 1, 1.0))
-    field = np.empty((smooth.shape[0] - 2, smooth.shape[1] - 2), np.complex64)
-    field.real, field.imag = (
-        smooth[1:-1, 2:] - smooth[1:-1, :-2],
-        smooth[2:, 1:-1] - smooth[:-2, 1:-1],
-    )
-    energy = field.real**2 + field.imag**2
-    lengths = np.sqrt(energy[seen] if seen is not None and seen.any() else energy)
-    energy += lengths.mean() ** 2 + 1e-9
-    return field / np.sqrt(energy) if same_sensor else field * field / energy
+def _directions(image: Plane, same_sensor: bool) -> Field:
+    return directions(correlate(image, gaussian_taps(2 * _RIM - 1, 1.0)), same_sensor)
 
 
 def _scorer(target: Plane, same_sensor: bool) -> Scorer:
     from scipy import fft
 
-    ours = directions(target, same_sensor)
+    ours = _directions(target, same_sensor)
     padded = tuple(fft.next_fast_len(int(each * 1.5)) for each in target.shape)
     spectrum = fft.fft2(ours - ours.mean(), padded)
 
     def scores(view: Plane, inside: Mask) -> Any:
-        inside = box_mean(inside.astype(np.float32), RIM)[RIM:-RIM, RIM:-RIM] > 0.99
-        field = directions(view, same_sensor)
+        inside = box_mean(inside.astype(np.float32), _RIM)[_RIM:-_RIM, _RIM:-_RIM] > 0.99
+        field = _directions(view, same_sensor)
         field = (field - field[inside].mean()) * inside if inside.any() else field * 0
         products = fft.ifft2(spectrum * fft.fft2(field, padded).conj()).real
         return products / (np.linalg.norm(field) or 1)
@@ -163,7 +153,7 @@ class _Tiles:
         same_sensor: bool,
         n_tiles: int,
     ) -> None:
-        size, margin = _TILE + 2 * (_REACH + RIM), _REACH + RIM
+        size, margin = _TILE + 2 * (_REACH + _RIM), _REACH + _RIM
         border = 0 if matrix is None else round(BORDER * min(fixed.shape))
         # Tile only what the moving image covers.
         lows, highs = np.zeros(2), np.array(fixed.shape, float)
@@ -197,10 +187,10 @@ class _Tiles:
                     for y, x in zip(tops, lefts, strict=True)
                 ]
                 views, inside = (np.array(each) for each in zip(*cuts, strict=True))
-            strip = directions(
-                np.pad(views.reshape(-1, size), [(0, 2 * RIM), (0, 0)], "edge"), same_sensor
+            strip = _directions(
+                np.pad(views.reshape(-1, size), [(0, 2 * _RIM), (0, 0)], "edge"), same_sensor
             )
-            core = np.s_[: -2 * RIM], np.s_[2 * RIM :]
+            core = np.s_[: -2 * _RIM], np.s_[2 * _RIM :]
             seen = np.logical_and.reduce([inside[:, y, x] for y in core for x in core])
             return strip.reshape(len(tops), size, -1)[:, core[0]] * seen
 

@@ -1,31 +1,47 @@
-"""What a thermal image and a photograph have in common: which way their edges run."""
+"""What images from different sensors have in common: which way their edges run."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsefuse.registration._edges import RIM, directions
-from sparsefuse.registration._similarity import Matrix, Pyramid, similarity
+from sparsefuse.registration._similarity import Mask, Matrix, Plane, Pyramid, similarity
 from sparsefuse.transforms._filters import box_mean
 from sparsefuse.transforms._warp import warp
 
+Field = NDArray[np.complex64]
 Shots = Sequence[Pyramid]
 """One camera's images, all of one size."""
 
-_SURROUND = 4
+_SURROUND = 6  # The radius of what counts as near an edge
 _CLEAR = 2  # Pixels from a frame's edge, which may be dark
 
 
-def edge_field(image: Pyramid, matrix: Matrix, shape: tuple[int, ...]) -> NDArray[np.complex64]:
+def directions(image: Plane, same_sensor: bool, seen: Mask | None = None) -> Field:
+    """Return gradients, shortened to about unit length, without the outermost pixels.
+
+    Across sensors an edge may be reversed, so angles are doubled. What is `seen` sets how strong an
+    edge must be to count fully.
+    """
+    field = np.empty((image.shape[0] - 2, image.shape[1] - 2), np.complex64)
+    field.real, field.imag = image[1:-1, 2:] - image[1:-1, :-2], image[2:, 1:-1] - image[:-2, 1:-1]
+    energy = field.real**2 + field.imag**2
+    energy += (
+        np.sqrt(energy[seen] if seen is not None and seen.any() else energy).mean() ** 2 + 1e-9
+    )
+    return field / np.sqrt(energy) if same_sensor else field * field / energy
+
+
+def edge_field(image: Pyramid, matrix: Matrix, shape: tuple[int, ...]) -> Field:
     """Return the directions at `matrix @ (x, y, 1)`, or 0 outside the image.
 
-    The surroundings' mean is taken off, as any two streets have upright edges above level ones.
+    The finest edges tell scenes apart best, so nothing is smoothed. The surroundings' mean is taken
+    off, as any two streets have upright edges above level ones.
     """
-    padded = matrix @ similarity(1, complex(RIM, RIM), 0)
-    view, inside = warp(*image.at(padded), (shape[0] + 2 * RIM, shape[1] + 2 * RIM))
-    seen = box_mean(inside.astype(np.float32), _CLEAR)[RIM:-RIM, RIM:-RIM] > 0.99
-    field = directions(view, same_sensor=False, seen=seen)
+    padded = matrix @ similarity(1, 1 + 1j, 0)
+    view, inside = warp(*image.at(padded, sharp=True), (shape[0] + 2, shape[1] + 2))
+    seen = box_mean(inside.astype(np.float32), _CLEAR)[1:-1, 1:-1] > 0.99
+    field = directions(view, same_sensor=False, seen=seen) * seen
     for part in field.real, field.imag:
         part -= box_mean(part.copy(), _SURROUND)
     return field * seen

@@ -30,7 +30,8 @@ class Match(NamedTuple):
 
 
 def scale_of(matrix: Matrix) -> float:
-    return math.sqrt(abs(np.linalg.det(matrix[:2, :2])))
+    """A homography's is that at the origin."""
+    return math.sqrt(abs(np.linalg.det(matrix / (matrix[2, 2] or 1))))
 
 
 def scaling(factor: float) -> Matrix:
@@ -71,9 +72,12 @@ class Pyramid:
             self.levels.append(reduce(even_sided(self.levels[-1]), self.n_threads))
         return self.levels[level]
 
-    def at(self, matrix: Matrix) -> tuple[Plane, Matrix]:
-        """Return the level that `matrix` can sample without aliasing, and the matrix into it."""
-        level = max(round(math.log2(scale_of(matrix))), 0)
+    def at(self, matrix: Matrix, sharp: bool = False) -> tuple[Plane, Matrix]:
+        """Return the level that `matrix` can sample without aliasing, and the matrix into it.
+
+        A `sharp` level may alias a little, but is never enlarged.
+        """
+        level = max((math.floor if sharp else round)(math.log2(scale_of(matrix))), 0)
         return self.level(level), scaling(2.0**-level) @ matrix
 
     def thumbnail(self, side: int) -> tuple[Plane, Matrix]:
@@ -120,7 +124,11 @@ def distinct(scored: Iterable[tuple[float, Matrix]], shape: tuple[int, ...]) -> 
 
 def is_apart(first: Matrix, second: Matrix, shape: tuple[int, ...]) -> bool:
     """Are these two matches of a fixed image of `shape`, rather than one found twice?"""
-    return displacement(np.linalg.inv(first) @ second, shape) > _APART * max(shape)
+    return distance(first, second, shape) > _APART * max(shape)
+
+
+def distance(first: Matrix, second: Matrix, shape: tuple[int, ...]) -> float:
+    return displacement(np.linalg.inv(first) @ second, shape)
 
 
 def climb(

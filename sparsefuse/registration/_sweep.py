@@ -15,7 +15,7 @@ from sparsefuse.registration._similarity import (
     similarity,
 )
 
-THUMBNAIL_PIXELS = 96 * 72
+_THUMBNAIL_PIXELS = 96 * 72
 _STEP = 1.04  # Half a step moves a thumbnail's corner by a pixel.
 _ANGLES = np.radians([-3, 0, 3])
 _WIDEST = 4.0  # How many times wider one camera's view may be than the other's
@@ -50,7 +50,7 @@ def _slider(narrow: Shots, wide: Shots, reach: float) -> Callable[[Matrix], Scor
     """
     from scipy import fft
 
-    step = math.sqrt(math.prod(narrow[0].shape) / THUMBNAIL_PIXELS)
+    step = math.sqrt(math.prod(narrow[0].shape) / _THUMBNAIL_PIXELS)
     shape = tuple(math.ceil(side / step) for side in narrow[0].shape)
     margin = round(reach * max(shape))
     canvas = tuple(fft.next_fast_len(side + 2 * margin, real=True) for side in shape)

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from sparsefuse._errors import OptionError
 from sparsefuse.io._files import FilePath, reading
 from sparsefuse.io._receipts import saving
 
@@ -18,7 +17,10 @@ class Transform(NamedTuple):
     """How the sources of a rig lie on its reference."""
 
     matrices: NDArray[np.float64]
-    """(n_sources, 3, 3): from the reference's (x, y, 1) to each source's, at pixel centres."""
+    """(n_sources, 3, 3): from the reference's (x, y, 1) to each source's, at pixel centres.
+
+    A homography's product is divided by its third element.
+    """
     sizes: list[tuple[int, int]]
     """Each source's width and height."""
     reference: int
@@ -69,29 +71,6 @@ def load_transform(path: FilePath) -> Transform:
         matrices = np.array(content["matrices"], float).reshape(len(sizes), 3, 3)
         if not np.isfinite(matrices).all() or content["reference"] not in range(len(sizes)):
             raise ValueError("its matrices must be finite, and its reference one of its sources")
+        if not np.linalg.det(matrices).all():
+            raise ValueError("one of its matrices has no inverse")
         return Transform(matrices, sizes, int(content["reference"]))
-
-
-def transform_from_points(
-    points: ArrayLike, sizes: list[tuple[int, int]], reference: int
-) -> Transform:
-    """Two points give a similarity; more, an affine map."""
-    from skimage.transform import estimate_transform
-
-    places = np.asarray(points, float)
-    if places.ndim != 3 or places.shape[1:] != (len(sizes), 2) or len(places) < 2:
-        raise OptionError(f"give two or more points, each with x and y in all {len(sizes)} sources")
-    if not ((places >= -0.5) & (places <= sizes)).all():
-        raise OptionError("a point lies outside its image; give x before y, in the sources' order")
-    kind, matrices = "similarity" if len(places) == 2 else "affine", []
-    for theirs in places.swapaxes(0, 1):
-        if np.linalg.svd(theirs - theirs.mean(axis=0))[1][min(len(places) - 2, 1)] < 2:
-            raise OptionError("the points lie too close together, or along one line")
-        fitted = estimate_transform(kind, places[:, reference], theirs)
-        misses = fitted.residuals(places[:, reference], theirs)
-        if misses.max() > 0.05 * np.ptp(theirs, axis=0).max():
-            raise ValueError(
-                f"the points do not agree: one is {misses.max():.0f} pixels from the best fit"
-            )
-        matrices.append(fitted.params.round(12))
-    return Transform(np.array(matrices), sizes, reference)

@@ -59,10 +59,14 @@ def region_sampled(
     return spans[0], spans[1]
 
 
+def corners_of(shape: tuple[int, ...]) -> NDArray[Any]:
+    """Return (x, y, 1) of each corner's pixel, as columns."""
+    return np.array([(x, y, 1) for x in (0, shape[1] - 1) for y in (0, shape[0] - 1)]).T
+
+
 def displacement(matrix: NDArray[Any], shape: tuple[int, ...]) -> float:
     """Return the furthest that a corner of an image of `shape` is moved."""
-    corners = np.array([(x, y, 1) for x in (0, shape[1] - 1) for y in (0, shape[0] - 1)]).T
-    moved = matrix @ corners
+    moved = matrix @ (corners := corners_of(shape))
     return float(np.hypot(*(moved[:2] / moved[2] - corners[:2])).max())
 
 

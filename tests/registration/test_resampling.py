@@ -16,7 +16,7 @@ MATRICES = [
         (0.97, 0.04, (4.1, -5.2)),
         (0.6, 0.3, (40, 0)),
     ]
-]
+] + [np.array([[1.02, 0.03, -4], [-0.02, 0.98, 2.1], [3e-4, -5e-4, 1]])]
 pytestmark = [
     pytest.mark.parametrize("matrix", MATRICES),
     pytest.mark.parametrize("channels", [(), (3,)]),
@@ -35,7 +35,8 @@ def test_whole_numbers_match_scikit_images(matrix, channels, dtype):
     ours, inside = warp(image, matrix, image.shape[:2])
     theirs = transform.warp(image.astype(float), matrix, order=3, mode="edge", clip=False)
     y, x = np.indices(inside.shape)
-    x, y, _ = np.tensordot(matrix, [x, y, x**0], 1)
+    x, y, depth = np.tensordot(matrix, [x, y, x**0], 1)
+    x, y = x / depth, y / depth
     assert_array_equal(inside, (abs(x - 150) <= 150.5) & (abs(y - 44.5) <= 45))
     between = (abs(x - 150) <= 150) & (abs(y - 44.5) <= 44.5)
     assert_allclose(ours[between], theirs[between].clip(0, np.iinfo(dtype).max), atol=0.55)
