@@ -26,7 +26,7 @@ GROUPS = {
 
 def pairs(patterns):
     scenes = [scene for pattern in patterns for scene in sorted(DATA.glob(pattern))]
-    return {scene: list(map(sf.read_image, source_paths(scene))) for scene in scenes}
+    return {scene: list(map(sf.read_image, source_paths(scene)[:2])) for scene in scenes}
 
 
 def match(a, b, task):

@@ -26,9 +26,9 @@ from sparsefuse.registration._sweep import rough_matches
 _KEPT_PIXELS = 2**22  # Leaves enough of a view four times wider than the other
 _COARSE, _FINE = 192 * 144, 400 * 300  # Pixels compared
 _N_STARTS = 6
-_MIN_EVIDENCE = 11.5  # Prominence times lead. Unrelated pairs reach 10.
+_MIN_EVIDENCE = 11.5  # Prominence times lead. Unrelated pairs reach about 10.
 _MIN_LEAD, _FULL_LEAD = 1.1, 1.5  # Over the next best match. A fence fits in several places.
-_HOMOGRAPHY_PRICE = 3.0  # In prominence. Its freedom alone gains up to 2.
+_HOMOGRAPHY_PRICE = 3.0  # In prominence. Its freedom alone gains about 2.
 
 
 class Rig:
@@ -87,10 +87,13 @@ def match_shots(
     lead = best.prominence() / max([1.0, *map(Surfaces.prominence, rivals)])
     found = climbed(best.matrix, SIMILARITY, _FINE)
     prominence = max(best.prominence(), found.prominence())  # One camera may be out of focus.
+    n_parameters = SIMILARITY
     if homography is not False:
         bent = climbed(found.matrix, HOMOGRAPHY, _COARSE, _COARSE, _FINE)
         worth = bent.prominence() - _HOMOGRAPHY_PRICE
-        found = bent if homography or worth > found.prominence() else found
+        if homography or worth > found.prominence():
+            found, n_parameters = bent, HOMOGRAPHY
         prominence = max(prominence, worth)
     evidence = prominence * min(lead, _FULL_LEAD) * (lead >= _MIN_LEAD)
-    return Match(found.matrix, evidence / _MIN_EVIDENCE)
+    matrix = Surfaces(first, second, found.matrix, _COARSE).fairest_matrix(n_parameters)
+    return Match(matrix, evidence / _MIN_EVIDENCE)

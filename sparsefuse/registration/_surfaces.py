@@ -25,6 +25,7 @@ _SHIFTS = np.arange(-_REACH, _REACH + 1)
 _RIVALS = np.hypot.outer(_SHIFTS, _SHIFTS) > 3.5  # Beyond the width of a peak
 _MAX_ENLARGEMENT = 1.5  # Of the coarser camera, whose finest edges would else be lost
 _BLURS = 1.5, 0.7  # Of the surfaces: to find a peak, then its top
+_BLANK = 0.2  # Of a typical tile's contrast
 _STIFFNESS = 0.02  # Prominence paid for a square pixel of distortion. It holds blank corners still.
 
 
@@ -60,12 +61,22 @@ class Surfaces:
 
     def best_matrix(self, n_parameters: int) -> Matrix:
         """No tile votes alone, so tiles that show different things do no harm."""
+        return self._climbed(self._scores, n_parameters, _BLURS)
+
+    def fairest_matrix(self, n_parameters: int) -> Matrix:
+        """Share parallax out over the frame. The best matrix suits only the most detailed depth."""
+        spreads = self._scores.std(axis=(1, 2), keepdims=True)
+        typical = spreads.mean() or 1
+        evened = self._scores * typical / (spreads + _BLANK * typical)
+        return self._climbed(evened, n_parameters, _BLURS[:1])
+
+    def _climbed(self, scores: NDArray[Any], n_parameters: int, blurs: tuple[float, ...]) -> Matrix:
         from scipy import optimize
 
         motion, bounds = np.zeros(n_parameters), optimize.Bounds(-_REACH, _REACH)
-        for blur in _BLURS:
+        for blur in blurs:
             motion = optimize.minimize(
-                self._cost, motion, (blur,), "L-BFGS-B", jac=True, bounds=bounds, tol=1e-5
+                self._cost, motion, (scores, blur), "L-BFGS-B", jac=True, bounds=bounds, tol=1e-5
             ).x
         padded = np.pad(motion, (0, HOMOGRAPHY - n_parameters)) / self._radius
         x, y, zoom, turn, stretch, shear, pan, tilt = padded
@@ -75,14 +86,14 @@ class Surfaces:
         matrix = self.matrix @ self._frame @ (np.eye(3) + step) @ np.linalg.inv(self._frame)
         return matrix / matrix[2, 2]
 
-    def _cost(self, motion: NDArray[np.float64], blur: float) -> tuple[float, NDArray[np.float64]]:
+    def _cost(self, motion: NDArray[Any], scores: NDArray[Any], blur: float) -> tuple[float, Any]:
         """Sum the blurred surfaces where a motion takes their tiles. Also return the slope."""
         moves = self._moves[: len(motion)]
         shifts = motion @ moves
         offsets = (_SHIFTS - np.array([shifts.imag, shifts.real])[..., np.newaxis]) / blur
         bells = np.exp(-(offsets**2) / 2) / (blur * math.sqrt(math.tau))
         down, across = np.stack([bells, bells * offsets / blur], axis=2)
-        sums = down @ self._scores @ across.mT
+        sums = down @ scores @ across.mT
         slope = moves.real @ sums[:, 0, 1] + moves.imag @ sums[:, 1, 0]
         bend = motion * (np.arange(len(motion)) >= SIMILARITY)
         return _STIFFNESS * bend @ bend - sums[:, 0, 0].sum(), 2 * _STIFFNESS * bend - slope
