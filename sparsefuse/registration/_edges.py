@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsefuse.registration._fields import Field, directions
 from sparsefuse.registration._similarity import (
     BORDER,
     Mask,
@@ -21,6 +22,7 @@ from sparsefuse.registration._similarity import (
     Pyramid,
     Scorer,
     climb,
+    overlap,
     scale_of,
     scaling,
     search,
@@ -107,18 +109,8 @@ def matches_in_place(fixed: Plane, moving: Plane, rival: Matrix) -> bool:
     return bool(here > _AS_GOOD * max(there, 0))
 
 
-def _directions(image: Plane, same_sensor: bool) -> NDArray[np.complex64]:
-    """Return gradients, shortened to about unit length. Across sensors an edge may be reversed, so
-    angles are doubled."""
-    smooth = correlate(image, gaussian_taps(2 * _RIM - 1, 1.0))
-    field = np.empty((smooth.shape[0] - 2, smooth.shape[1] - 2), np.complex64)
-    field.real, field.imag = (
-        smooth[1:-1, 2:] - smooth[1:-1, :-2],
-        smooth[2:, 1:-1] - smooth[:-2, 1:-1],
-    )
-    energy = field.real**2 + field.imag**2
-    energy += np.sqrt(energy).mean() ** 2 + 1e-9
-    return field / np.sqrt(energy) if same_sensor else field * field / energy
+def _directions(image: Plane, same_sensor: bool) -> Field:
+    return directions(correlate(image, gaussian_taps(2 * _RIM - 1, 1.0)), same_sensor)
 
 
 def _scorer(target: Plane, same_sensor: bool) -> Scorer:
@@ -166,15 +158,7 @@ class _Tiles:
         # Tile only what the moving image covers.
         lows, highs = np.zeros(2), np.array(fixed.shape, float)
         if matrix is not None:
-            corners = (
-                np.linalg.inv(matrix)
-                @ np.array(
-                    [(x, y, 1) for x in (0, moving.shape[1]) for y in (0, moving.shape[0])]
-                ).T
-            )
-            lows, highs = np.clip(
-                [corners[1::-1].min(axis=1), corners[1::-1].max(axis=1)], 0, fixed.shape
-            )
+            lows, highs = overlap(matrix, fixed.shape, moving.shape)[:, ::-1]
         starts = [
             np.linspace(
                 low, max(high - _TILE, low), int(np.clip(round((high - low) / _TILE), 2, n_tiles))

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +30,8 @@ class Match(NamedTuple):
 
 
 def scale_of(matrix: Matrix) -> float:
-    return math.sqrt(abs(np.linalg.det(matrix[:2, :2])))
+    """A homography's is that at the origin."""
+    return math.sqrt(abs(np.linalg.det(matrix / (matrix[2, 2] or 1))))
 
 
 def scaling(factor: float) -> Matrix:
@@ -43,6 +44,18 @@ def similarity(factor: complex, centre: complex, target: complex) -> Matrix:
     return np.array(
         [[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag], [0, 0, 1]]
     )
+
+
+def centre_of(shape: tuple[int, ...]) -> complex:
+    return complex(shape[1] - 1, shape[0] - 1) / 2
+
+
+def overlap(matrix: Matrix, fixed: tuple[int, ...], moving: tuple[int, ...]) -> NDArray[np.float64]:
+    """Return the least and the greatest (x, y) of the fixed image that the moving one covers."""
+    corners = np.array([(x, y, 1) for x in (0, moving[1]) for y in (0, moving[0])]).T
+    places = np.linalg.inv(matrix) @ corners
+    places = places[:2] / places[2]
+    return np.clip([places.min(axis=1), places.max(axis=1)], 0, fixed[::-1])
 
 
 def shift_lengths(shape: tuple[int, ...]) -> NDArray[np.float64]:
@@ -59,9 +72,12 @@ class Pyramid:
             self.levels.append(reduce(even_sided(self.levels[-1]), self.n_threads))
         return self.levels[level]
 
-    def at(self, matrix: Matrix) -> tuple[Plane, Matrix]:
-        """Return the level that `matrix` can sample without aliasing, and the matrix into it."""
-        level = max(round(math.log2(scale_of(matrix))), 0)
+    def at(self, matrix: Matrix, sharp: bool = False) -> tuple[Plane, Matrix]:
+        """Return the level that `matrix` can sample without aliasing, and the matrix into it.
+
+        A `sharp` level may alias a little, but is never enlarged.
+        """
+        level = max((math.floor if sharp else round)(math.log2(scale_of(matrix))), 0)
         return self.level(level), scaling(2.0**-level) @ matrix
 
     def thumbnail(self, side: int) -> tuple[Plane, Matrix]:
@@ -84,7 +100,7 @@ def search(
         scales, angles, reach = fit * 1.04 ** np.arange(-8, 29), [-3, 0, 3], 0.25
     target, grow = fixed.thumbnail(side)
     scorer = scorer_for(target)
-    centres = [complex(each.shape[1] - 1, each.shape[0] - 1) / 2 for each in (target, moving)]
+    centres = centre_of(target.shape), centre_of(moving.shape)
     found = []
     for scale, angle in itertools.product(scales, np.radians(angles)):
         matrix = similarity(scale * grow[0, 0] * np.exp(1j * angle), *centres)
@@ -94,16 +110,25 @@ def search(
         y, x = ((at + n // 2) % n - n // 2 for at, n in zip(peak, scores.shape, strict=True))
         shift = similarity(1, stride * complex(x, y), 0)
         found.append((scores[peak], matrix @ shift @ np.linalg.inv(grow)))
+    return distinct(found, fixed.shape)
+
+
+def distinct(scored: Iterable[tuple[float, Matrix]], shape: tuple[int, ...]) -> Iterator[Matrix]:
+    """Yield the matches of a fixed image of `shape`, best first, without those found twice."""
     starts: list[Matrix] = []
-    for _, matrix in sorted(found, key=lambda each: -each[0]):
-        if all(is_apart(matrix, each, fixed.shape) for each in starts):
+    for _, matrix in sorted(scored, key=lambda each: -each[0]):
+        if all(is_apart(matrix, each, shape) for each in starts):
             starts.append(matrix)
             yield matrix
 
 
 def is_apart(first: Matrix, second: Matrix, shape: tuple[int, ...]) -> bool:
     """Are these two matches of a fixed image of `shape`, rather than one found twice?"""
-    return displacement(np.linalg.inv(first) @ second, shape) > _APART * max(shape)
+    return distance(first, second, shape) > _APART * max(shape)
+
+
+def distance(first: Matrix, second: Matrix, shape: tuple[int, ...]) -> float:
+    return displacement(np.linalg.inv(first) @ second, shape)
 
 
 def climb(
