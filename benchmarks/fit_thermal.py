@@ -12,8 +12,9 @@ from torch.nn import functional
 
 RNG = np.random.default_rng(0)
 # The weights of a band's energy and of the finest gradients; contrast; context / 8; light / 10
-START = [[1.0, 2, 1, 1, 0.5]] * 2 + [[0.5, 1.5, 1.1, 0.5, 0.3]] * 5
-VISIBILITY, HALO, SKY = 0.12, 0.15, 0.004  # Against qabf
+START = [[1.0, 3, 1, 2, 0.4]] * 2 + [[0.4, 1.5, 1.1, 0.6, 0.4]] * 5
+LIMITS = torch.tensor([[0, 0.1, 0.9, 0, 0], [5, 5, 1.2, 3, 1.0]])
+VISIBILITY, HALO, SKY, WASH = 0.12, 0.15, 0.004, 0.5  # Against qabf
 
 
 def varied(infrared, visible, boxes):
@@ -24,7 +25,14 @@ def varied(infrared, visible, boxes):
     boxes = boxes * np.tile(np.divide(size, planes.shape[1:])[::-1], 2)
     planes = functional.interpolate(planes[None], size, mode="bilinear", antialias=True)[0]
     gains, gammas = torch.tensor(RNG.uniform([0.75, -0.3], [1, 0.3], (2, 2)).T, dtype=torch.float32)
-    return gains[:, None, None] ** 0.5 * planes ** gammas.exp()[:, None, None], boxes
+    planes = gains[:, None, None] ** 0.5 * planes ** gammas.exp()[:, None, None]
+    if len(boxes) and RNG.uniform() < 0.3:  # Smoke or a headlight's glare, beside someone
+        y, x = np.ogrid[: size[0], : size[1]]
+        across, down = boxes[RNG.integers(len(boxes))].reshape(2, 2).mean(0) + RNG.normal(0, 20, 2)
+        veil = 1.5 * np.exp(-((y - down) ** 2 + (x - across) ** 2) / RNG.uniform(30, 80) ** 2)
+        tone = RNG.choice([0.65, 1.0]) + RNG.normal(0, 0.003, size)
+        planes[1] = planes[1].lerp(*torch.tensor(np.float32([tone, veil.clip(0, 1)]))).clamp(0, 1)
+    return planes, boxes
 
 
 def hiddenness(planes, result, boxes):
@@ -69,16 +77,21 @@ def dark_sky(planes, result):
 def fit():
     torch.set_flush_denormal(True)
     scenes = list(map(people.load, FITTED))
-    levels, ends = (torch.tensor(x, requires_grad=True) for x in (START, [0.7, -1.2, 0.6, 0.8]))
+    levels, ends = (
+        torch.tensor(x, requires_grad=True) for x in (START, [0.5, -1.2, 0.6, 0.8, 0.85, 0.8])
+    )
 
     def loss():
+        with torch.no_grad():
+            levels.clamp_(*LIMITS)
         planes, boxes = varied(*scenes[RNG.integers(len(scenes))])
         result = fused(planes, levels, ends)
         faults = VISIBILITY * hiddenness(planes, result, boxes) + HALO * halo(planes, result)
+        faults += WASH * (result - torch.maximum(planes[1], planes.mean(0)) - 0.05).relu().mean()
         return faults + SKY * dark_sky(planes, result) - qabf(255 * planes, 255 * result[None])
 
-    descend([([levels, ends], 0.03)], 2000, lambda: loss() + loss())
-    return levels.detach(), ends.detach()
+    descend([([levels, ends], 0.03)], 1200, lambda: loss() + loss())
+    return levels.detach().clamp(*LIMITS), ends.detach()
 
 
 if __name__ == "__main__":
@@ -86,7 +99,8 @@ if __name__ == "__main__":
     for own, edges, contrast, context, light in levels.tolist():
         values = own + edges, edges / (own + edges), contrast, 8 * context, 10 * light
         print(f"Level({', '.join(f'{each:.3g}' for each in values)}),")
-    share, offset, brightness, coldness = ends.tolist()
+    share, offset, brightness, coldness, ceiling, yielding = ends.tolist()
     print(
-        f"brightest_share={share:.2f}, sky=({offset:.2f}, {4 * brightness:.2f}, {4 * coldness:.2f})"
+        f"brightest_share={share:.2f}, sky=({offset:.2f}, {4 * brightness:.2f}, {4 * coldness:.2f}), "
+        f"headroom=({ceiling:.2f}, {2 * yielding:.2f})"
     )

@@ -144,7 +144,10 @@ def _draw_picture(
         layers = list(map(without_highlights, layers, windows, strict=True))
     core = Fusion(plane[job.core], weights[:, *job.core] if job.wants_weights else None)  # type: ignore[index]
     layers = [layer.cropped(job.core) for layer in layers]
-    fused = restore(core, layers, windows, dtype, window, job.n_threads)
+    is_vivid = (
+        scene.method.keeps_saturation and scene.task.is_thermal and scene.options.colours is None
+    )
+    fused = restore(core, layers, windows, dtype, window, job.n_threads, is_vivid)
     return with_gaps(fused, opacity, window, alpha)
 
 

@@ -14,10 +14,12 @@ from sparsefuse._threads import map_blocks, over_rows
 from sparsefuse.methods._base import CoarseLevel, Job, Plane, Tiling
 from sparsefuse.methods._soft_choice import NO_ACTIVITIES, Activities, Level, add_chosen
 from sparsefuse.methods._structure import activities
+from sparsefuse.transforms._filters import box_mean
 from sparsefuse.transforms._pyramid import even_sided, expand, reduce
 
 _NO_SHARES = np.zeros((0, 0, 0), np.float32)
 _WHITE = np.float32(0.985)  # Only a source may be brighter.
+_N_COARSE_LEVELS, _ROOM = 4, 3  # The radius is in the first coarse level's pixels.
 _N_FINE_LEVELS = 3  # In tiles; the rest reach too far for a halo.
 
 
@@ -32,6 +34,9 @@ class Settings(NamedTuple):
     sky: tuple[float, float, float] | None = None
     """a, b and c. By a + b * brightest - c * darkest, from 0 to 1, the result is kept as bright as
     the brightest source: a cold, bright sky has no room for a dark halo."""
+    headroom: tuple[float, float] | None = None
+    """Where the coarse levels pass this, and the sources, all around sinks by so many times the
+    excess. That makes room for a figure in glare or smoke."""
 
 
 def _gradients(planes: Sequence[Plane], n_threads: int) -> Plane:
@@ -53,18 +58,18 @@ def _well_exposed(planes: Sequence[Plane], n_threads: int) -> Plane:
 SETTINGS = {
     "infrared": Settings(
         [
-            Level(9.7, 0.66, 0.98),
-            Level(3.1, 0.33, 0.93),
-            Level(1.7, 0.12, 1.11),
-            Level(1.3, 0.12, 1.27),
-            Level(1.3, 0, 1.1),
-            Level(1, 0.34, 1.13),
-            Level(0.9, 0.54, 1.15),
+            Level(4.01, 0.68, 1.1, 21.6, 10.4),
+            Level(3.91, 0.962, 1.13, 11.9, 13.4),
+            Level(2.12, 0.995, 1.15, 5.48, 8.25),
+            Level(2.2, 0.768, 1.38, 5.17, 12.1),
+            Level(3.08, 0.702, 1.29, 6.02, 13.4),
+            Level(0.7, 0.491, 2.22, -4.75, 20.2),
+            Level(-0.0644, 5.07, 2.41, 4, 14.2),
         ],
-        brightest_share=0.77,
+        brightest_share=0.88,
+        sky=(-1.58, 2.68, 2.75),
         stride=0,
         merit=_gradients,
-        sky=(-1.2, 2.4, 3.2),
     ),
     "exposure": Settings([Level(1, 0.75)] * 2 + [Level(1, 1)] * 5, 0, 0, _well_exposed),
     "medical": Settings(
@@ -82,7 +87,12 @@ def tiling(settings: Settings) -> Tiling:
         return 9 * 2 ** (n_levels - 1) - 4
 
     scale, n_levels = 2**_N_FINE_LEVELS, len(settings.levels)
-    coarse = CoarseLevel(scale, 2 * scale, scale * reach(n_levels - _N_FINE_LEVELS), 2**n_levels)
+    coarse = CoarseLevel(
+        scale,
+        2 * scale,
+        scale * (reach(n_levels - _N_FINE_LEVELS) + 2 * _ROOM * bool(settings.headroom)),
+        2**n_levels,
+    )
     return Tiling(reach(_N_FINE_LEVELS), math.lcm(scale, settings.stride or 1), coarse)
 
 
@@ -168,7 +178,14 @@ def _blended(
             share = shares[source][small] if len(shares) else 0
             expand(level.light * view + level.context * share, n_threads, leanings[source])
     add_chosen(fused, bands, seen, gradients, codes, leanings, level, n_threads)
+    if settings.headroom and len(settings.levels) == _N_COARSE_LEVELS:
+        _make_room(fused[whole(planes[0].shape)], np.max(planes, axis=0), *settings.headroom)
     return fused, leanings
+
+
+def _make_room(fused: Plane, brightest: Plane, ceiling: float, gain: float) -> None:
+    excess = np.square(np.maximum(fused - np.maximum(brightest, ceiling), 0))
+    fused -= gain * (np.sqrt(box_mean(box_mean(excess, _ROOM), _ROOM) + 1e-4) - 0.01)
 
 
 def _split(planes: Sequence[Plane], n_threads: int) -> tuple[Plane, list[Plane]]:

@@ -85,14 +85,14 @@ def test_a_small_thermal_frame_is_found_inside_a_wide_photograph(cli):
     matrix = transform.SimilarityTransform(scale=0.55, rotation=0.02, translation=(-50, -45)).params
     Image.fromarray(moved(as_thermal(luma(photograph)), matrix, (120, 160))).save("ir.png")
     Image.fromarray(photograph).save("rgb.png")
-    error = cli("fuse", "ir.png", "rgb.png", "-o", "f.png", status=1).stderr
-    assert "ir.png is 160x120, but rgb.png is 512x384; use --align or --transform" in error
+    cli("fuse", "ir.png", "rgb.png", "-o", "unasked.png", "-m", "average")
     cli("register", "ir.png", "rgb.png", "-o", "rig.json")
     assert mean_error(sf.load_transform("rig.json").matrices[0], matrix, photograph.shape) < 0.5
     cli("fuse", "ir.png", "rgb.png", "-o", "saved.png", "--transform", "rig.json", "-m", "average")
     cli("fuse", "ir.png", "rgb.png", "-o", "found.png", "--align", "-m", "average")
     fused = sf.read_image("found.png")
     assert_array_equal(fused, sf.read_image("saved.png"))
+    assert_array_equal(fused, sf.read_image("unasked.png"))
     assert_array_equal(fused[:50], photograph[:50])
     assert psnr(fused[120:260, 130:350], photograph[120:260, 130:350]) < 25
     assert (
