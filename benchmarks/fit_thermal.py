@@ -82,8 +82,7 @@ def fit():
     )
 
     def loss():
-        with torch.no_grad():
-            levels.clamp_(*LIMITS)
+        levels.data.clamp_(*LIMITS)
         planes, boxes = varied(*scenes[RNG.integers(len(scenes))])
         result = fused(planes, levels, ends)
         faults = VISIBILITY * hiddenness(planes, result, boxes) + HALO * halo(planes, result)
