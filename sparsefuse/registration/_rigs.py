@@ -26,8 +26,9 @@ from sparsefuse.registration._sweep import rough_matches
 _KEPT_PIXELS = 2**22  # Leaves enough of a view four times wider than the other
 _COARSE, _FINE = 192 * 144, 400 * 300  # Pixels compared
 _N_STARTS = 6
-_MIN_EVIDENCE = 11.5  # Prominence times lead. Unrelated pairs reach about 10.
+_MIN_EVIDENCE = 11.5  # Prominence times lead. One unrelated pair in sixty reaches it.
 _MIN_LEAD, _FULL_LEAD = 1.1, 1.5  # Over the next best match. A fence fits in several places.
+_MIN_MARGIN = 4.5  # Unrelated pairs with enough evidence reach 4.1.
 _HOMOGRAPHY_PRICE = 3.0  # In prominence. Its freedom alone gains about 2.
 
 
@@ -94,6 +95,7 @@ def match_shots(
         if homography or worth > found.prominence():
             found, n_parameters = bent, HOMOGRAPHY
         prominence = max(prominence, worth)
-    evidence = prominence * min(lead, _FULL_LEAD) * (lead >= _MIN_LEAD)
+    is_unique = lead >= _MIN_LEAD and max(best.margin(), found.margin()) >= _MIN_MARGIN
+    evidence = prominence * min(lead, _FULL_LEAD) * is_unique
     matrix = Surfaces(first, second, found.matrix, _COARSE).fairest_matrix(n_parameters)
     return Match(matrix, evidence / _MIN_EVIDENCE)

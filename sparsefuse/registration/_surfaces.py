@@ -59,6 +59,11 @@ class Surfaces:
         total = self._scores.sum(axis=0)
         return float(total[_REACH, _REACH] - total[_RIVALS].mean())
 
+    def margin(self) -> float:
+        """As `prominence`, but above the best of them. Long lines match all along their length."""
+        total = self._scores.sum(axis=0)
+        return float(total[_REACH, _REACH] - total[_RIVALS].max())
+
     def best_matrix(self, n_parameters: int) -> Matrix:
         """No tile votes alone, so tiles that show different things do no harm."""
         return self._climbed(self._scores, n_parameters, _BLURS)

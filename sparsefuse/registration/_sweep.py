@@ -15,8 +15,8 @@ from sparsefuse.registration._similarity import (
     similarity,
 )
 
-_THUMBNAIL_PIXELS = 96 * 72
-_STEP = 1.04  # Half a step moves a thumbnail's corner by a pixel.
+_THUMBNAIL_PIXELS = 128 * 96
+_STEP = 1.04  # Half a step moves a thumbnail's corner by 1.6 pixels.
 _ANGLES = np.radians([-3, 0, 3])
 _WIDEST = 4.0  # How many times wider one camera's view may be than the other's
 _REACH = 0.35  # Between their centres, of the narrower view's longer side
