@@ -89,14 +89,12 @@ class Aligner:
             raise ValueError(f"images under {_LEAST_SIDE} pixels a side are too small to align")
         shots = itertools.chain([self], more)
         leading = list(itertools.islice(shots, 2))
-        is_rig, placed = homography or len(leading) > 1, {}
-        if is_rig or self.is_thermal:
+        is_rig = homography or len(leading) > 1 or (self.is_thermal and len(set(self.shapes)) > 1)
+        # Images of one size mostly show one view, where a narrow search is surer than a wide one.
+        placed = {} if is_rig else self._links().placed(self._root)
+        if is_rig or (self.is_thermal and len(placed) < len(self.images)):
             planes = (each._planes() for each in itertools.chain(leading, shots))
             placed = Rig(planes, self.n_threads).placed(homography)
-            # Images of one size may yet match in the ways that suit blurred ones.
-            is_rig = is_rig or len(placed) == len(self.images) or len(set(self.shapes)) > 1
-        if not is_rig:
-            placed = self._links().placed(self._root)
         if lost := [index for index in range(len(self.images)) if index not in placed]:
             fixed = _nearest(placed, self.reference)
             raise ValueError(

@@ -28,7 +28,8 @@ _COARSE, _FINE = 192 * 144, 400 * 300  # Pixels compared
 _N_STARTS = 6
 _MIN_EVIDENCE = 11.5  # Prominence times lead. One unrelated pair in sixty reaches it.
 _MIN_LEAD, _FULL_LEAD = 1.1, 1.5  # Over the next best match. A fence fits in several places.
-_MIN_MARGIN = 4.5  # Unrelated pairs with enough evidence reach 4.1.
+# By whether a guess narrows the search. A frame's white border reaches 5 against shelves.
+_MIN_MARGIN = {False: 5.5, True: 4.5}
 _HOMOGRAPHY_PRICE = 3.0  # In prominence. Its freedom alone gains about 2.
 
 
@@ -95,7 +96,8 @@ def match_shots(
         if homography or worth > found.prominence():
             found, n_parameters = bent, HOMOGRAPHY
         prominence = max(prominence, worth)
-    is_unique = lead >= _MIN_LEAD and max(best.margin(), found.margin()) >= _MIN_MARGIN
+    margin = max(best.margin(), found.margin())
+    is_unique = lead >= _MIN_LEAD and margin >= _MIN_MARGIN[near is not None]
     evidence = prominence * min(lead, _FULL_LEAD) * is_unique
     matrix = Surfaces(first, second, found.matrix, _COARSE).fairest_matrix(n_parameters)
     return Match(matrix, evidence / _MIN_EVIDENCE)

@@ -73,6 +73,16 @@ def test_another_scene_is_refused(shape, other):
         register([thermal(view(shape[1] / 400, shape=shape), shape), other])
 
 
+def test_a_white_border_does_not_pass_for_the_scenes_lines(shared):
+    framed, own = read_scene(shared / "data/vifb/labMan")
+    for photo in own, read_scene(shared / "data/tno/04")[1]:
+        try:
+            found = register([framed, photo[:, :-1]], reference=1)
+        except ValueError:
+            continue
+        assert photo is own and mean_error(found.matrices[0], np.eye(3), own.shape) < 8
+
+
 def test_a_pattern_that_fits_in_many_places_is_refused():
     tiled = np.tile(PHOTO[100:148, 180:228], (8, 11, 1))
     with pytest.raises(ValueError, match="no reliable alignment"):
