@@ -89,14 +89,13 @@ def match_shots(
     lead = best.prominence() / max([1.0, *map(Surfaces.prominence, rivals)])
     found = climbed(best.matrix, SIMILARITY, _FINE)
     prominence = max(best.prominence(), found.prominence())  # One camera may be out of focus.
-    n_parameters = SIMILARITY
+    margin, n_parameters = max(best.margin(), found.margin()), SIMILARITY
     if homography is not False:
         bent = climbed(found.matrix, HOMOGRAPHY, _COARSE, _COARSE, _FINE)
         worth = bent.prominence() - _HOMOGRAPHY_PRICE
         if homography or worth > found.prominence():
             found, n_parameters = bent, HOMOGRAPHY
-        prominence = max(prominence, worth)
-    margin = max(best.margin(), found.margin())
+        prominence, margin = max(prominence, worth), max(margin, bent.margin() - _HOMOGRAPHY_PRICE)
     is_unique = lead >= _MIN_LEAD and margin >= _MIN_MARGIN[near is not None]
     evidence = prominence * min(lead, _FULL_LEAD) * is_unique
     matrix = Surfaces(first, second, found.matrix, _COARSE).fairest_matrix(n_parameters)

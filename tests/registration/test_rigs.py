@@ -78,7 +78,7 @@ def test_a_white_border_does_not_pass_for_the_scenes_lines(shared):
     framed, own = read_scene(shared / "data/vifb/labMan")
     for photo in own, read_scene(shared / "data/tno/04")[1]:
         try:
-            found = register([framed, photo[:, :-1]], reference=1)
+            found = register([framed, photo[:, :-9]], reference=1)
         except ValueError:
             continue
         assert photo is own and mean_error(found.matrices[0], np.eye(3), own.shape) < 8
