@@ -26,8 +26,10 @@ from sparsefuse.registration._sweep import rough_matches
 _KEPT_PIXELS = 2**22  # Leaves enough of a view four times wider than the other
 _COARSE, _FINE = 192 * 144, 400 * 300  # Pixels compared
 _N_STARTS = 6
-_MIN_EVIDENCE = 11.5  # Prominence times lead. Unrelated pairs reach about 10.
+_MIN_EVIDENCE = 11.5  # Prominence times lead. One unrelated pair in sixty reaches it.
 _MIN_LEAD, _FULL_LEAD = 1.1, 1.5  # Over the next best match. A fence fits in several places.
+# By whether a guess narrows the search. A frame's white border reaches 5 against shelves.
+_MIN_MARGIN = {False: 5.5, True: 4.5}
 _HOMOGRAPHY_PRICE = 3.0  # In prominence. Its freedom alone gains about 2.
 
 
@@ -87,13 +89,14 @@ def match_shots(
     lead = best.prominence() / max([1.0, *map(Surfaces.prominence, rivals)])
     found = climbed(best.matrix, SIMILARITY, _FINE)
     prominence = max(best.prominence(), found.prominence())  # One camera may be out of focus.
-    n_parameters = SIMILARITY
+    margin, n_parameters = max(best.margin(), found.margin()), SIMILARITY
     if homography is not False:
         bent = climbed(found.matrix, HOMOGRAPHY, _COARSE, _COARSE, _FINE)
         worth = bent.prominence() - _HOMOGRAPHY_PRICE
         if homography or worth > found.prominence():
             found, n_parameters = bent, HOMOGRAPHY
-        prominence = max(prominence, worth)
-    evidence = prominence * min(lead, _FULL_LEAD) * (lead >= _MIN_LEAD)
+        prominence, margin = max(prominence, worth), max(margin, bent.margin() - _HOMOGRAPHY_PRICE)
+    is_unique = lead >= _MIN_LEAD and margin >= _MIN_MARGIN[near is not None]
+    evidence = prominence * min(lead, _FULL_LEAD) * is_unique
     matrix = Surfaces(first, second, found.matrix, _COARSE).fairest_matrix(n_parameters)
     return Match(matrix, evidence / _MIN_EVIDENCE)
