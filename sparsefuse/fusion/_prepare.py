@@ -94,8 +94,10 @@ def _is_plain(image: Image) -> bool:
 
 def aligner(scene: Scene) -> Aligner:
     slices = [each.at((0,) * len(each.outer_axes)) for each in scene.images]
-    n_threads = thread_count(scene.options.n_threads)
-    return Aligner(slices, scene.windows, scene.reference, scene.task.same_sensor, n_threads)
+    task, n_threads = scene.task, thread_count(scene.options.n_threads)
+    return Aligner(
+        slices, scene.windows, scene.reference, task.same_sensor, n_threads, task.is_thermal
+    )
 
 
 def require_same_size(images: Sequence[Image], advice: str) -> None:
