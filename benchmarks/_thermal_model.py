@@ -14,10 +14,9 @@ def fused(planes, levels, ends):
     )
     result = blended(planes, (down**2 + across**2) / 4, levels, ends)[0]
     darkest, brightest = planes.amin(0), planes.amax(0)
-    is_sky = (ends[1] + 4 * ends[2] * brightest - 4 * ends[3] * darkest).clamp(0, 1)
     room = torch.minimum(0.985 - brightest, 2 * brightest).clamp(min=1e-6)
-    over, under = (result - brightest).relu(), (brightest - result).relu()
-    result = brightest + over / (1 + (over / room) ** 2).sqrt() - (1 - is_sky) * under
+    over = (result - brightest).relu()
+    result = result - over + over / (1 + (over / room) ** 2).sqrt()
     return torch.maximum(result, darkest - 0.125).clamp(0, 1)
 
 
@@ -35,8 +34,8 @@ def blended(planes, gradients, levels, ends):
     chosen = bands.mean(0).lerp((shares * bands).sum(0), contrast)
     result = apply("expand", coarser, planes) + chosen
     if len(levels) == 4:
-        excess = (result - planes.amax(0).clamp(min=ends[4])).relu()[None] ** 2
+        excess = (result - planes.amax(0)).relu()[None] ** 2
         for _ in range(2):
             excess = functional.avg_pool2d(excess, 7, 1, 3, count_include_pad=False)
-        result = result - 2 * ends[5] * ((excess[0] + 1e-4).sqrt() - 0.01)
+        result = result - 2 * ends[1] * ((excess[0] + 1e-4).sqrt() - 0.01)
     return result, shares

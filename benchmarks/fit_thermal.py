@@ -12,9 +12,12 @@ from torch.nn import functional
 
 RNG = np.random.default_rng(0)
 # The weights of a band's energy and of the finest gradients; contrast; context / 8; light / 10
-START = [[1.0, 3, 1, 2, 0.4]] * 2 + [[0.4, 1.5, 1.1, 0.6, 0.4]] * 5
-LIMITS = torch.tensor([[0, 0.1, 0.9, 0, 0], [5, 5, 1.2, 3, 1.0]])
-VISIBILITY, HALO, SKY, WASH = 0.12, 0.15, 0.004, 0.5  # Against qabf
+START = [[1.0, 3, 0.95, 2, 0.8]] * 2 + [[0.4, 1.5, 1.1, 0.5, 0.8]] * 5
+# More contrast than this scores well, but sharpens what no source has, and washes out the rest.
+LIMITS = torch.tensor(
+    [[[0, 0.1, 0.9, 0, 0]] * 7, [[5, 5, x, 3, 1] for x in (0.98, 0.95, 1.1, *[1.3] * 4)]]
+)
+VISIBILITY, HALO, SKY, WASH = 0.25, 0.2, 0.005, 0.7  # Against qabf
 
 
 def varied(infrared, visible, boxes):
@@ -77,9 +80,7 @@ def dark_sky(planes, result):
 def fit():
     torch.set_flush_denormal(True)
     scenes = list(map(people.load, FITTED))
-    levels, ends = (
-        torch.tensor(x, requires_grad=True) for x in (START, [0.5, -1.2, 0.6, 0.8, 0.85, 0.8])
-    )
+    levels, ends = (torch.tensor(x, requires_grad=True) for x in (START, [1.0, 0.3]))
 
     def loss():
         levels.data.clamp_(*LIMITS)
@@ -89,7 +90,7 @@ def fit():
         faults += WASH * (result - torch.maximum(planes[1], planes.mean(0)) - 0.05).relu().mean()
         return faults + SKY * dark_sky(planes, result) - qabf(255 * planes, 255 * result[None])
 
-    descend([([levels, ends], 0.03)], 1200, lambda: loss() + loss())
+    descend([([levels, ends], 0.03)], 1500, lambda: loss() + loss())
     return levels.detach().clamp(*LIMITS), ends.detach()
 
 
@@ -98,8 +99,4 @@ if __name__ == "__main__":
     for own, edges, contrast, context, light in levels.tolist():
         values = own + edges, edges / (own + edges), contrast, 8 * context, 10 * light
         print(f"Level({', '.join(f'{each:.3g}' for each in values)}),")
-    share, offset, brightness, coldness, ceiling, yielding = ends.tolist()
-    print(
-        f"brightest_share={share:.2f}, sky=({offset:.2f}, {4 * brightness:.2f}, {4 * coldness:.2f}), "
-        f"headroom=({ceiling:.2f}, {2 * yielding:.2f})"
-    )
+    print(f"brightest_share={ends[0]:.2f}, yielding={2 * ends[1]:.2f}")

@@ -16,8 +16,8 @@ from sparsefuse.transforms._filters import box_mean
 
 WEIGHT_RADIUS = 4
 # Between these a colour comes to count as strong, and not as a cast or a dark area's noise.
-_SATURATIONS, _CHROMAS = tuple(np.float32([0.3, 0.6])), tuple(np.float32([0.12, 0.3]))
-_WHITE_LEFT_OUT = np.float32(0.8)
+_SATURATIONS, _CHROMAS = tuple(np.float32([0.2, 0.45])), tuple(np.float32([0.1, 0.22]))
+_WHITE_LEFT_OUT = np.float32(0.85)
 _NONE = np.zeros(0, np.float32)
 
 

@@ -31,12 +31,9 @@ class Settings(NamedTuple):
     """Between coded patches; 0 for none."""
     merit: Callable[[Sequence[Plane], int], Plane]
     """Each source's saliency at full size, which every level may draw on."""
-    sky: tuple[float, float, float] | None = None
-    """a, b and c. By a + b * brightest - c * darkest, from 0 to 1, the result is kept as bright as
-    the brightest source: a cold, bright sky has no room for a dark halo."""
-    headroom: tuple[float, float] | None = None
-    """Where the coarse levels pass this, and the sources, all around sinks by so many times the
-    excess. That makes room for a figure in glare or smoke."""
+    yielding: float = 0.0
+    """Where the coarse levels pass the brightest source, all around sinks by so many times the
+    excess, and what is still over bends away from white. That makes room for a figure in glare."""
 
 
 def _gradients(planes: Sequence[Plane], n_threads: int) -> Plane:
@@ -67,8 +64,7 @@ SETTINGS = {
             Level(0.111, 1, 1.2, 4.8, 10),
         ],
         brightest_share=1.23,
-        sky=(-1.38, 1.58, 4.86),
-        headroom=(0.27, 0.48),
+        yielding=0.5,
         stride=0,
         merit=_gradients,
     ),
@@ -91,7 +87,7 @@ def tiling(settings: Settings) -> Tiling:
     coarse = CoarseLevel(
         scale,
         2 * scale,
-        scale * (reach(n_levels - _N_FINE_LEVELS) + 2 * _ROOM * bool(settings.headroom)),
+        scale * (reach(n_levels - _N_FINE_LEVELS) + 2 * _ROOM * bool(settings.yielding)),
         2**n_levels,
     )
     return Tiling(reach(_N_FINE_LEVELS), math.lcm(scale, settings.stride or 1), coarse)
@@ -115,8 +111,8 @@ def blend(
             functools.reduce(each, (plane[rows] for plane in planes))
             for each in (np.minimum, np.maximum)
         )
-        if settings.sky:
-            _ease(blended[rows], darkest, brightest, tuple(map(np.float32, settings.sky)))
+        if settings.yielding:
+            _ease(blended[rows], brightest)
         _limit(blended[rows], darkest, brightest, fused[rows])
 
     over_rows(limit, fused.shape, job.n_threads)
@@ -179,13 +175,13 @@ def _blended(
             share = shares[source][small] if len(shares) else 0
             expand(level.light * view + level.context * share, n_threads, leanings[source])
     add_chosen(fused, bands, seen, gradients, codes, leanings, level, n_threads)
-    if settings.headroom and len(settings.levels) == _N_COARSE_LEVELS:
-        _make_room(fused[whole(planes[0].shape)], np.max(planes, axis=0), *settings.headroom)
+    if settings.yielding and len(settings.levels) == _N_COARSE_LEVELS:
+        _make_room(fused[whole(planes[0].shape)], np.max(planes, axis=0), settings.yielding)
     return fused, leanings
 
 
-def _make_room(fused: Plane, brightest: Plane, ceiling: float, gain: float) -> None:
-    excess = np.square(np.maximum(fused - np.maximum(brightest, ceiling), 0))
+def _make_room(fused: Plane, brightest: Plane, gain: float) -> None:
+    excess = np.square(np.maximum(fused - brightest, 0))
     fused -= gain * (np.sqrt(box_mean(box_mean(excess, _ROOM), _ROOM) + 1e-4) - 0.01)
 
 
@@ -223,17 +219,13 @@ def _energy(down: float, across: float) -> Any:
 
 
 @kernel
-def _ease(blended: Plane, darkest: Plane, brightest: Plane, sky: tuple[Any, Any, Any]) -> None:
-    """Bend overshoot away from white, and lift the sky."""
-    zero, one = np.float32(0), np.float32(1)
-    for row in range(len(darkest)):
-        values, lows, highs = blended[row], darkest[row], brightest[row]
-        for x in range(len(lows)):
-            over, under = max(values[x] - highs[x], zero), max(highs[x] - values[x], zero)
+def _ease(blended: Plane, brightest: Plane) -> None:
+    for row in range(len(brightest)):
+        values, highs = blended[row], brightest[row]
+        for x in range(len(highs)):
+            over = max(values[x] - highs[x], np.float32(0))
             room = max(min(_WHITE - highs[x], highs[x] + highs[x]), np.float32(1e-6))
-            is_sky = min(max(sky[0] + sky[1] * highs[x] - sky[2] * lows[x], zero), one)
-            eased = over * room / np.sqrt(room * room + over * over)
-            values[x] = highs[x] + eased - (one - is_sky) * under
+            values[x] += over * room / np.sqrt(room * room + over * over) - over
 
 
 @kernel

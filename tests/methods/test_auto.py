@@ -43,8 +43,8 @@ def test_an_image_with_itself_comes_back(task):
     assert_array_equal(sf.fuse([image, image], task=task), image)
 
 
-@pytest.mark.parametrize("tiling", [1, 9], ids=["small", "decided at a coarser level"])
-def test_the_map_finds_each_strip_and_pixels_are_copied(tiling):
+@pytest.mark.parametrize("tiling", [1, 9], ids=["small", "in tiles"])
+def test_the_map_finds_each_strip_and_its_pixels_come_back(tiling):
     truth = np.pad(
         photograph(colour=True),
         [(0, 131 * (tiling - 1)), (0, 149 * (tiling - 1)), (0, 0)],
@@ -52,7 +52,7 @@ def test_the_map_finds_each_strip_and_pixels_are_copied(tiling):
     )
     stack, expected = focus_stack(truth, 3), np.arange(truth.shape[1]) * 3 // truth.shape[1]
     assert np.mean(sf.decision_map(stack) == expected) > 0.97
-    assert np.mean(sf.fuse(stack) == truth) > 0.9
+    assert np.mean(np.abs(sf.fuse(stack) - truth.astype(int)) <= 1) > 0.9  # Bands are rounded.
 
 
 def test_an_edited_map_is_obeyed_and_never_overwritten(cli):

@@ -35,10 +35,7 @@ def test_the_kernels_agree_with_the_plain_model(monkeypatch):
         (x.hardness * (1 - x.edges), x.hardness * x.edges, x.contrast, x.context / 8, x.light / 10)
         for x in settings.levels
     ]
-    ends = (
-        settings.brightest_share,
-        *np.divide([*settings.sky, *settings.headroom], (1, 4, 4, 1, 2)),
-    )
+    ends = settings.brightest_share, settings.yielding / 2
     planes = np.float32(thermal_pair()) / 255
     expected = model.fused(*(torch.tensor(np.float32(x)) for x in (planes, levels, ends)))
     assert_allclose(sf.fuse(planes, task="infrared", sparse=False), expected, atol=0.5 / 255)

@@ -12,6 +12,7 @@ from sparsefuse.methods._base import Plane
 from sparsefuse.transforms._filters import smooth
 from sparsefuse.transforms._pyramid import even_sided, expand, reduce
 
+_RIM, _RIM_COVER = 2, np.float32(1e-3)  # It still serves where no other frame has more.
 _PARTIAL_COVER = 8  # A frame's weight falls with this power of the share that it covers.
 
 
@@ -95,6 +96,17 @@ def bands_of(
         if margin := min(level.margin, (len(lines) - 1) // 2):
             lines[:margin], lines[-margin:] = lines[margin], lines[-margin - 1]
     return [Band(frame, details, score, level.hardness), *coarser]
+
+
+def without_rim(opacity: Plane | None) -> Plane | None:
+    """A frame's last pixels are often ringing, which aligned frames would draw across the picture."""
+    if opacity is None:
+        return None
+    cover = opacity.copy()
+    for lines, own in (cover, opacity), (cover.T, opacity.T):
+        np.minimum(lines[_RIM:], own[:-_RIM], out=lines[_RIM:])
+        np.minimum(lines[:-_RIM], own[_RIM:], out=lines[:-_RIM])
+    return np.maximum(cover, _RIM_COVER * opacity, out=cover)
 
 
 def halved(plane: Plane) -> Plane:

@@ -22,11 +22,15 @@ def require_map(indices: Any, n_frames: int, shape: tuple[int, int]) -> None:
 
 def retouch(fused: Composite, given: Any, stack: Stack, job: Job) -> None:
     """Copy a frame wherever it was painted in."""
+    from scipy.ndimage import label
+
     assert fused.indices is not None
     is_changed = given != fused.indices
     for index in np.unique(given[is_changed]).astype(int).tolist():
         is_chosen = given == index
-        is_copied = is_chosen & (box_mean(np.float32(1) * (is_chosen & is_changed), REACH) > 0)
+        regions, is_painted = label(is_chosen, np.ones((3, 3)))[0], is_chosen & is_changed
+        is_copied = np.isin(regions, regions[is_painted])
+        is_copied &= box_mean(np.float32(1) * is_painted, REACH) > 0
         planes, cover = stack.read(index, job, is_matched=False)
         channels = planes[-stack.n_channels :]
         np.copyto(

@@ -12,7 +12,7 @@ from sparsefuse._threads import map_blocks
 from sparsefuse.methods import _structure as structure
 from sparsefuse.methods._base import CoarseLevel, Composite, Job, Method, Plane, Reduced, Tiling
 from sparsefuse.methods.focus import _retouch
-from sparsefuse.methods.focus._bands import Band, Frame, bands_of
+from sparsefuse.methods.focus._bands import Band, Frame, bands_of, without_rim
 from sparsefuse.methods.focus._constants import Constants, constants_for
 from sparsefuse.methods.focus._depth import Depth
 from sparsefuse.methods.focus._pyramid import Pyramid, add_enlarged
@@ -47,7 +47,7 @@ class Stacking(Method):
         if self._keeps_fine:
             return self._fine_levels(job)
         return np.array(
-            [bands[-1].frame.packed() for _, bands in self._analysed(job, is_only_judged=True)]
+            [bands[-1].frame.packed() for *_, bands in self._analysed(job, is_only_judged=True)]
         )
 
     def fuse_reduced(self, reduced: Sequence[Plane], job: Job) -> Plane:
@@ -88,9 +88,9 @@ class Stacking(Method):
         seen, depth = Range(stack.n_channels, shape), None
         if job.wants_depth or self.decision_map is not None:
             depth = Depth(shape, len(stack.gains), stack.noise)
-        for index, (*bands, rest) in self._analysed(job):
+        for index, opacity, (*bands, rest) in self._analysed(job):
             pyramid.add(bands)
-            seen.add(bands[0].frame)
+            seen.add(bands[0].frame.planes, opacity)
             if depth:
                 depth.add(index, bands)
             rests.append(rest.frame.packed())
@@ -98,16 +98,19 @@ class Stacking(Method):
         fine = [pyramid.collapsed()[-stack.n_channels :], *seen.planes(), *maps]
         return Reduced(np.array(rests), np.concatenate(fine))
 
-    def _analysed(self, job: Job, is_only_judged: bool = False) -> Iterator[tuple[int, list[Band]]]:
+    def _analysed(
+        self, job: Job, is_only_judged: bool = False
+    ) -> Iterator[tuple[int, Plane | None, list[Band]]]:
         stack, shape = self.stack, shape_of(job.region)
 
-        def analyse(index: int) -> tuple[int, list[Band]]:
-            frame = Frame(*stack.read(index, job), *np.zeros((2, *shape), np.float32))
+        def analyse(index: int) -> tuple[int, Plane | None, list[Band]]:
+            planes, opacity = stack.read(index, job)
+            frame = Frame(planes, without_rim(opacity), *np.zeros((2, *shape), np.float32))
             bands = bands_of(frame, self._constants.fine, stack.noise, is_only_judged)
             if index in stack.noisy_frames:  # Weigh it by the inverse of its variance.
                 handicap = 2 * math.log2(stack.noisy_frames[index])
                 bands = [x._replace(score=x.score - handicap / x.hardness) for x in bands]
-            return index, bands
+            return index, opacity, bands
 
         lit = stack.lit_frames(job.measures)
         are_worth_threads = 2**15 < math.prod(shape) < _PIXELS_AT_ONCE // min(len(lit), 8)

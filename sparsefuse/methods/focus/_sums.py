@@ -5,7 +5,7 @@ import numpy as np
 from sparsefuse._numba.jit import kernel
 from sparsefuse._numba.powers import exp2
 from sparsefuse.methods._base import Plane
-from sparsefuse.methods.focus._bands import Band, Frame
+from sparsefuse.methods.focus._bands import Band
 
 SEEN = np.float32(0.25)
 """The least cover with which a frame counts in means and extremes."""
@@ -59,11 +59,11 @@ class Range:
         self._highs, self._opacity = -self._lows, np.zeros(shape, np.float32)
         self._is_covered = False
 
-    def add(self, frame: Frame) -> None:
-        _widen(frame.planes[-len(self._lows) :], self._lows, self._highs)
-        self._is_covered |= frame.cover is None
-        if frame.cover is not None:
-            np.maximum(self._opacity, frame.cover, out=self._opacity)
+    def add(self, planes: Plane, opacity: Plane | None) -> None:
+        _widen(planes[-len(self._lows) :], self._lows, self._highs)
+        self._is_covered |= opacity is None
+        if opacity is not None and not self._is_covered:
+            np.maximum(self._opacity, opacity, out=self._opacity)
 
     def planes(self) -> list[Plane]:
         return [self._lows, self._highs, np.maximum(self._opacity, self._is_covered)[np.newaxis]]
