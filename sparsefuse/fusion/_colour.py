@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse._errors import OptionError
-from sparsefuse._numba.jit import inlined, kernel
+from sparsefuse._numba.jit import kernel
 from sparsefuse._threads import over_rows
 from sparsefuse.image import Layer, Window, full_window
 from sparsefuse.image._luma import BLUE, RED, kernel_input, luma, on_unit_scale, unit_range
@@ -15,9 +15,6 @@ from sparsefuse.methods._base import Fusion, Plane
 from sparsefuse.transforms._filters import box_mean
 
 WEIGHT_RADIUS = 4
-# Between these a colour comes to count as strong, and not as a cast or a dark area's noise.
-_SATURATIONS, _CHROMAS = tuple(np.float32([0.2, 0.45])), tuple(np.float32([0.1, 0.22]))
-_WHITE_LEFT_OUT = np.float32(0.85)
 _NONE = np.zeros(0, np.float32)
 
 
@@ -28,7 +25,6 @@ def restore(
     dtype: np.dtype[Any],
     window: Window,
     n_threads: int,
-    keeps_saturation: bool = False,
 ) -> NDArray[Any]:
     """Colour follows `fusion.weights` or, without them, the most colourful source at each pixel."""
     coloured = [index for index, layer in enumerate(layers) if layer.has_colour]
@@ -44,9 +40,6 @@ def restore(
                 shares = _NONE if weights is None else weights[index].ravel()
                 fading = _NONE if weights is not None or opacity is None else opacity[band].ravel()
                 _add_chroma(*kernel_input(pixels[band], windows[index]), fading, shares, chroma)
-            if keeps_saturation and len(coloured) == 1:
-                own = luma(layers[coloured[0]].pixels[band], windows[coloured[0]])
-                _keep_saturation(own.reshape(-1), values.reshape(-1), chroma)
             plane, values = values, np.empty((*values.shape, 3), np.float32)
             _colourise(plane.reshape(-1), chroma, values.reshape(-1))
         out[band] = in_range(values, dtype, window)
@@ -130,26 +123,6 @@ def _add_chroma(
         chroma[0, pixel] = kept * old_red + weight * red
         chroma[1, pixel] = kept * old_green + weight * green
         chroma[2, pixel] = kept * old_blue + weight * blue
-
-
-@kernel
-def _keep_saturation(own: Plane, plane: Plane, chroma: Plane) -> None:
-    """Brighten a strong colour as more light would, until a channel is full, and add little white."""
-    zero, one, tiny = np.float32(0), np.float32(1), np.float32(1e-6)
-    reds, greens, blues = chroma[0], chroma[1], chroma[2]
-    for at in range(len(plane)):
-        rise, fall = max(reds[at], greens[at], blues[at]), min(reds[at], greens[at], blues[at])
-        peak = own[at] + rise + tiny
-        strength = _ramp((rise - fall) / peak, _SATURATIONS) * _ramp(rise - fall, _CHROMAS)
-        gain = max(min(plane[at] / (own[at] + tiny), one / peak), one)
-        plane[at] -= strength * _WHITE_LEFT_OUT * max(plane[at] - gain * own[at], zero)
-        gain = one + strength * (gain - one)
-        reds[at], greens[at], blues[at] = gain * reds[at], gain * greens[at], gain * blues[at]
-
-
-@inlined
-def _ramp(value: Any, ends: tuple[Any, Any]) -> Any:
-    return min(max((value - ends[0]) / (ends[1] - ends[0]), np.float32(0)), np.float32(1))
 
 
 @kernel

@@ -19,6 +19,7 @@ from sparsefuse.fusion._colour import (
 )
 from sparsefuse.fusion._gaps import seen_by_any, with_gaps
 from sparsefuse.fusion._levels import output_window
+from sparsefuse.fusion._saturation import figure_radius, saturated
 from sparsefuse.fusion._scene import Scene
 from sparsefuse.fusion._tile import Tile
 from sparsefuse.image import Image, Raster, Window, full_window
@@ -142,12 +143,12 @@ def _draw_picture(
         layers = [layer._replace(opacity=x) for layer, x in zip(layers, shares, strict=True)]
     elif scene.task.is_bracketed:
         layers = list(map(without_highlights, layers, windows, strict=True))
+    if (at := scene.vivid_source) is not None:
+        radius = figure_radius(scene.shape)
+        plane, layers[at] = saturated(plane, layers[at], windows[at], radius, job.n_threads)
     core = Fusion(plane[job.core], weights[:, *job.core] if job.wants_weights else None)  # type: ignore[index]
     layers = [layer.cropped(job.core) for layer in layers]
-    is_vivid = (
-        scene.method.keeps_saturation and scene.task.is_thermal and scene.options.colours is None
-    )
-    fused = restore(core, layers, windows, dtype, window, job.n_threads, is_vivid)
+    fused = restore(core, layers, windows, dtype, window, job.n_threads)
     return with_gaps(fused, opacity, window, alpha)
 
 

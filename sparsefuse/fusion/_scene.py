@@ -87,6 +87,15 @@ class Scene(NamedTuple):
         return next((each for each in (like, *self.images) if each.has_colour), like)
 
     @property
+    def vivid_source(self) -> int | None:
+        """The photograph whose strong colours must not pale, if there is one."""
+        coloured = [at for at, each in enumerate(self.images) if each.has_colour]
+        is_kept = (
+            self.method.keeps_saturation and self.task.is_thermal and self.options.colours is None
+        )
+        return coloured[0] if is_kept and len(coloured) == 1 else None
+
+    @property
     def is_unlike_pair(self) -> bool:
         return len(self.sources) == 2 and not self.task.same_sensor
 

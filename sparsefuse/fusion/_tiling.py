@@ -18,6 +18,7 @@ from sparsefuse.fusion._crop import common_region, cropped
 from sparsefuse.fusion._fitting import fitted
 from sparsefuse.fusion._render import Rendering, result_image
 from sparsefuse.fusion._runner import Runner
+from sparsefuse.fusion._saturation import figure_radius
 from sparsefuse.fusion._scene import Scene
 from sparsefuse.fusion._tile import Tile
 from sparsefuse.image import Image
@@ -90,7 +91,8 @@ def _fuse_tiles(scene: Scene, wanted: Sequence[Rendering], runner: Runner) -> li
             reduced
         ] * level.keeps_fine
     step = functools.partial(_fuse, wanted, tiling, measures)
-    tiles = over_tiles("Fusing", step, tiling.halo + WEIGHT_RADIUS, *coarse)
+    colour_reach = WEIGHT_RADIUS if scene.vivid_source is None else figure_radius(scene.shape)
+    tiles = over_tiles("Fusing", step, tiling.halo + colour_reach, *coarse)
     return runner.join(
         grid, tiles, [(scene.shape + sample_shape(x.roles), x.dtype) for x in wanted]
     )

@@ -73,6 +73,12 @@ def test_a_hot_red_car_stays_red():
     assert luma(car).mean() > luma(visible[100:140, 70:170]).mean()
 
 
+def test_a_figure_under_a_red_lamp_stays_plain():
+    visible = np.dstack([view(each, each, seed=1) for each in (200, 40, 20)])
+    infrared = view(110, 220)
+    assert contrast(luma(sf.fuse([infrared, visible], task="infrared"))) > contrast(infrared) / 2
+
+
 def test_real_people_stay_visible(shared):
     tool, scores = runpy.run_path(shared / "tools/people.py"), []
 
