@@ -15,7 +15,7 @@ RNG = np.random.default_rng(0)
 START = [[1.0, 3, 0.95, 2, 0.8]] * 2 + [[0.4, 1.5, 1.1, 0.5, 0.8]] * 5
 # More contrast than this scores well, but sharpens what no source has, and washes out the rest.
 LIMITS = torch.tensor(
-    [[[0, 0.1, 0.9, 0, 0]] * 7, [[5, 5, x, 3, 1] for x in (0.98, 0.95, 1.1, *[1.3] * 4)]]
+    [[[0, 0.1, 0.9, 0, 0]] * 7, [[5, 5, x, 3, 0.8] for x in (0.96, 1, 1.1, *[1.3] * 4)]]
 )
 VISIBILITY, HALO, SKY, WASH = 0.25, 0.2, 0.005, 0.7  # Against qabf
 
@@ -80,10 +80,11 @@ def dark_sky(planes, result):
 def fit():
     torch.set_flush_denormal(True)
     scenes = list(map(people.load, FITTED))
-    levels, ends = (torch.tensor(x, requires_grad=True) for x in (START, [1.0, 0.3]))
+    levels, ends = (torch.tensor(x, requires_grad=True) for x in (START, [1.0, 0.6]))
 
     def loss():
         levels.data.clamp_(*LIMITS)
+        ends.data.clamp_(min=0.6)  # Real glare is rarer in these scenes than it matters.
         planes, boxes = varied(*scenes[RNG.integers(len(scenes))])
         result = fused(planes, levels, ends)
         faults = VISIBILITY * hiddenness(planes, result, boxes) + HALO * halo(planes, result)
@@ -91,7 +92,7 @@ def fit():
         return faults + SKY * dark_sky(planes, result) - qabf(255 * planes, 255 * result[None])
 
     descend([([levels, ends], 0.03)], 1500, lambda: loss() + loss())
-    return levels.detach().clamp(*LIMITS), ends.detach()
+    return levels.detach().clamp(*LIMITS), ends.detach().clamp(min=0.6)
 
 
 if __name__ == "__main__":
