@@ -15,7 +15,7 @@ RNG = np.random.default_rng(0)
 START = [[1.0, 3, 0.95, 2, 0.8]] * 2 + [[0.4, 1.5, 1.1, 0.5, 0.8]] * 5
 # More contrast than this scores well, but sharpens what no source has, and washes out the rest.
 LIMITS = torch.tensor(
-    [[[0, 0.1, 0.9, 0, 0]] * 7, [[5, 5, x, 3, 0.8] for x in (0.96, 1, 1.1, *[1.3] * 4)]]
+    [[[0, 0.1, 0.9, 0, 0]] * 7, [[5, 5, x, 3, 0.8] for x in (0.96, 1, 1.1, 1.2, 1.2, 1.3, 1.3)]]
 )
 VISIBILITY, HALO, SKY, WASH = 0.25, 0.2, 0.005, 0.7  # Against qabf
 

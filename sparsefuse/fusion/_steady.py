@@ -18,7 +18,7 @@ _MAX_UNPROMPTED_CHANGE = 0.6 / 255
 _STILL = 1.2 / 255
 _SLACK = 0.05  # Noise moves the extremes by less.
 _RADIUS = 3
-_MEMORY = 0.8
+_MEMORY = 0.9
 """Of a change, from frame to frame. Without it, an object's halo would stay behind as a trail."""
 _MAX_GAIN = 2
 """Of any method, from a change in the sources to one in the result."""

@@ -55,15 +55,15 @@ def _well_exposed(planes: Sequence[Plane], n_threads: int) -> Plane:
 SETTINGS = {
     "infrared": Settings(
         [
-            Level(4.54, 0.65, 0.96, 23.6, 7.75),
-            Level(4.08, 0.887, 1, 14.5, 7.99),
-            Level(1.65, 0.769, 1.1, 4.13, 8),
-            Level(2.2, 0.79, 1.3, 3.99, 7.9),
-            Level(2.71, 0.724, 1.3, 4.81, 7.78),
-            Level(1.36, 0.719, 1.3, 0.155, 8),
+            Level(4.46, 0.649, 0.96, 23.8, 8),
+            Level(4.07, 0.864, 1, 14.4, 8),
+            Level(1.71, 0.782, 1.1, 4.27, 8),
+            Level(2.27, 0.79, 1.2, 4.11, 8),
+            Level(2.89, 0.709, 1.2, 5.11, 7.91),
+            Level(1.5, 0.724, 1.3, 0.201, 8),
             Level(0.1, 1, 1.3, 4, 8),
         ],
-        brightest_share=1.01,
+        brightest_share=1.02,
         yielding=1.20,
         stride=0,
         merit=_gradients,
