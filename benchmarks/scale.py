@@ -46,7 +46,7 @@ def stacks(folder):
         ("24 MP JPEG", 200, 4000, 6000, ".jpg"),
     ]:
         write_stack(folder / "stack", count, *layout)
-        row(label, count, *run("fuse", folder / "stack", "-o", folder / "out.tif"))
+        row(label, count, *run("fuse", folder / "stack", "-o", folder / "out.tif", "--overwrite"))
         shutil.rmtree(folder / "stack")
 
 

@@ -3,11 +3,11 @@
 import ctypes
 import sys
 
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # See mallopt(3).
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # See mallopt(3).
 
 
 def reuse_memory() -> None:
-    """Have the process keep up to 256 MB of freed memory a thread, to use again.
+    """Have the process keep up to 64 MB of freed memory, to use again.
 
     glibc otherwise gives it back at once, and each plane of a small image then costs a page fault
     for every 4 KB. This affects all code in the process, so the library never does it by itself;
@@ -15,5 +15,5 @@ def reuse_memory() -> None:
     """
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 2**25)
-        mallopt(_M_TRIM_THRESHOLD, 2**28)
-        mallopt(_M_TOP_PAD, 2**26)  # With less, a thread's emptied heaps are given back regardless.
+        mallopt(_M_TRIM_THRESHOLD, 2**26)
+        mallopt(_M_ARENA_MAX, 1)  # What one thread frees then serves another.

@@ -23,7 +23,13 @@ def fitted(scene: Scene, runner: Runner) -> Scene:
     if math.prod(scene.shape) > min(_MAX_PIXELS, _MAX_PIXELS_IN_ALL // len(scene.images)):
         layout = (12 if len(scene.images) <= 8 else 8), 48
         if scene.task.chooses:  # Defocus carries light far, and warping a piece has a fixed cost.
-            layout = 5, (96 if len(scene.images) <= 32 else 64)
+            layout = (
+                (5, 96)
+                if len(scene.images) <= 24
+                else (5, 64)
+                if len(scene.images) <= 64
+                else (4, 56)
+            )
         regions = list(itertools.product(*(_pieces(side, *layout) for side in scene.shape)))
     places = list(np.ndindex(scene.outer_shape))
     slices = map(scene.at, places[:: -(-len(places) // _N_SLICES)])

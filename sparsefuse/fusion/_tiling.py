@@ -30,7 +30,6 @@ from sparsefuse.methods._base import CoarseLevel, Job, Method, Plane, Tiling
 _TILE_LOADS = {"cpu": 2**23, "cuda": 2**25}
 _COARSE_LOAD = 12_000_000
 _LOAD_AT_ONCE = 2**26
-_STREAMING_LOAD = 8  # The sources that a method's running sums are worth
 _MIN_SIDE, _MAX_SIDES = 256, {"cpu": 1024, "cuda": 4096}
 _UNIT = 16  # Tiles start at its multiples, and so at those of any coarse scale.
 
@@ -77,7 +76,7 @@ def _fuse_tiles(scene: Scene, wanted: Sequence[Rendering], runner: Runner) -> li
             for core, outer in tiles
         ]
         load = max(math.prod(shape_of(outer)) for _, outer in tiles)
-        load *= _STREAMING_LOAD if tiling.streams else len(scene.images)
+        load *= _n_held(scene, tiling)
         is_serial = scene.method.has_own_threads or scene.options.device != "cpu"
         return runner.map(label, step, calls, 1 if is_serial else _LOAD_AT_ONCE // load)
 
@@ -101,20 +100,19 @@ def _fuse_tiles(scene: Scene, wanted: Sequence[Rendering], runner: Runner) -> li
 def _cuts(scene: Scene) -> tuple[Grid, Tiling]:
     """The more sources, the smaller the tiles, so that memory is steady."""
     tiling, device = scene.method.tiling(scene.job()), scene.options.device
-    n_pixels = _TILE_LOADS[device] // (
-        _STREAMING_LOAD if tiling and tiling.streams else len(scene.images)
-    )
+    n_pixels = _TILE_LOADS[device] // _n_held(scene, tiling)
     if tiling and (scene.options.tile_size or math.prod(scene.shape) > n_pixels):
         side = math.isqrt(n_pixels)
-        if tiling.streams and tiling.coarse:  # That level is held for all the sources at once.
-            side = min(
-                side,
-                math.isqrt(_TILE_LOADS[device] // len(scene.images)) * tiling.coarse.scale // 2,
-            )
         grid = _grid(scene, min(max(side, _MIN_SIDE), _MAX_SIDES[device]), tiling.halo)
         if len(grid.regions()) > 1:
             return grid, tiling
     return Grid.regular(scene.shape, scene.shape), Tiling(0)
+
+
+def _n_held(scene: Scene, tiling: Tiling | None) -> int:
+    """The sources in memory at once; or what running sums and the coarse level are worth."""
+    count = len(scene.images)
+    return (8 if count <= 3 else 15) + count // 16 if tiling and tiling.streams else count
 
 
 def _grid(scene: Scene, side: int, halo: int, scale: int = 1) -> Grid:
@@ -128,8 +126,7 @@ def _coarse_level(
     scene: Scene, measures: Any, level: CoarseLevel, reduced: Finder, runner: Runner
 ) -> Finder:
     """Fuse what came of the reduced tiles, in tiles too."""
-    tiling = scene.method.tiling(scene.job())
-    load = _STREAMING_LOAD if tiling and tiling.streams else len(scene.images)
+    load = _n_held(scene, scene.method.tiling(scene.job()))
     side = math.isqrt(_COARSE_LOAD // load) - 2 * level.halo // level.scale
     grid = _grid(scene, min(side, _MAX_SIDES["cpu"]), level.halo, level.scale)
     job = scene.job()._replace(measures=measures)

@@ -68,8 +68,10 @@ class Band(NamedTuple):
         """Return a plane and its factor."""
         if (cover := self.frame.cover) is None:
             return self.score, np.float32(self.hardness)
-        doubt = _PARTIAL_COVER * np.log2(cover + 1e-30) - np.float32(1e4) * (cover < 1e-4)
-        return self.hardness * self.score + doubt, np.float32(1)
+        logs, is_partial = self.hardness * self.score, cover < 1
+        shares = cover[is_partial]
+        logs[is_partial] += _PARTIAL_COVER * np.log2(shares + 1e-30) - 1e4 * (shares < 1e-4)
+        return logs, np.float32(1)
 
 
 def bands_of(
@@ -127,8 +129,8 @@ def _split(
     for plane, small, detail in zip(planes, smaller, details, strict=False):
         detail = expand(small, 1, detail)[:height, :width]
         np.subtract(plane, detail, out=detail)
-        if cover is not None:
-            detail *= cover >= np.minimum(cover.max(), 1e-4)
+    if cover is not None:
+        np.copyto(details[:, :height, :width], 0, where=cover < min(cover.max(), 1e-4))
     return details, smaller, None if cover is None else less_cover
 
 

@@ -83,8 +83,9 @@ class Stacking(Method):
 
     def _fine_levels(self, job: Job) -> Reduced:
         """Return what the fine bands leave of each frame; and their fusion, range and maps."""
-        stack, shape, rests = self.stack, shape_of(job.region), []
+        stack, shape, rests = self.stack, shape_of(job.region), None
         pyramid = Pyramid(self._constants.networks[:_N_FINE_LEVELS], stack.noise)
+        lit = stack.lit_frames(job.measures)
         seen, depth = Range(stack.n_channels, shape), None
         if job.wants_depth or self.decision_map is not None:
             depth = Depth(shape, len(stack.gains), stack.noise)
@@ -93,10 +94,15 @@ class Stacking(Method):
             seen.add(bands[0].frame.planes, opacity)
             if depth:
                 depth.add(index, bands)
-            rests.append(rest.frame.packed())
+            packed = rest.frame.packed()
+            if rests is None:
+                rests = np.empty((len(lit), *packed.shape), np.float32)
+            rests[lit.index(index)] = packed
+            del opacity, bands  # Or two frames would be held at once.
         maps = [depth.indices()[np.newaxis], depth.depths()[np.newaxis]] if depth else []
-        fine = [pyramid.collapsed()[-stack.n_channels :], *seen.planes(), *maps]
-        return Reduced(np.array(rests), np.concatenate(fine))
+        fine = np.concatenate([pyramid.collapsed()[-stack.n_channels :], *seen.planes(), *maps])
+        assert rests is not None
+        return Reduced(rests, fine)
 
     def _analysed(
         self, job: Job, is_only_judged: bool = False

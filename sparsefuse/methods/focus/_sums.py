@@ -80,7 +80,9 @@ def _add_weighted(
         for x in range(width):
             lead = hardness * score[x] - top[x]
             lesser = exp2(-abs(lead))
-            kept[x], weights[x] = (lesser, _ONE) if lead > 0 else (_ONE, lesser)
+            gap = np.float32(lead > 0) * (_ONE - lesser)  # A branch would not be predicted.
+            kept[x], weights[x] = _ONE - gap, lesser + gap
+        for x in range(width):
             top[x] = max(top[x], hardness * score[x])
         for x in range(width):
             total[x] = kept[x] * total[x] + weights[x]
