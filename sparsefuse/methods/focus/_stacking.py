@@ -20,7 +20,7 @@ from sparsefuse.methods.focus._stack import Stack
 from sparsefuse.methods.focus._sums import Range
 
 _N_FINE_LEVELS = 3
-_FINE_REACH, _COARSE_REACH, _ENLARGING_REACH = 72, 1088, 16
+_FINE_REACH, _COARSE_REACH, _ENLARGING_REACH = 48, 1088, 16  # Past 48, under a level is left.
 _FEW_FRAMES = 3  # Reading these twice costs less than storing what the fine levels made of them.
 _PIXELS_AT_ONCE = 2**22
 
