@@ -13,7 +13,9 @@ from sparsefuse.methods._base import Plane
 from sparsefuse.transforms._filters import box_mean
 
 # Between these a colour comes to count as strong, and not as a tint or a dark area's noise.
-_SATURATIONS, _CHROMAS = tuple(np.float32([0.2, 0.45])), tuple(np.float32([0.1, 0.22]))
+_SATURATIONS, _CHROMAS = (
+    (np.float32(low), np.float32(high)) for low, high in ((0.2, 0.45), (0.1, 0.22))
+)
 _WHITE_LEFT_OUT = np.float32(0.85)
 _ZERO, _ONE, _TINY = (np.float32(each) for each in (0, 1, 1e-6))
 

@@ -23,7 +23,7 @@ def _indices(value: Any, name: str) -> Any:
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Auto(Method):
-    """Soft pyramids, tuned for each task, whose choices sparse coding keeps from following noise."""
+    """Soft pyramids for each task, whose choices sparse coding keeps from following noise."""
 
     paper = "none; see docs/auto.md"
     keeps_saturation = True

@@ -23,7 +23,7 @@ class Level(NamedTuple):
     contrast: float = 1.0
     """How far the result moves from the sources' mean band, relative to the weighted one."""
     context: float = 0.0
-    """Doublings of weight for the source that won the coarser level, so that signs do not cancel."""
+    """Doublings of weight for the source that won the coarser level, lest signs cancel."""
     light: float = 0.0
     """Doublings of weight from a black source to a white one."""
 

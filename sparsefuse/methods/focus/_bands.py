@@ -101,7 +101,7 @@ def bands_of(
 
 
 def without_rim(opacity: Plane | None) -> Plane | None:
-    """A frame's last pixels are often ringing, which aligned frames would draw across the picture."""
+    """A frame's last pixels are often ringing, which alignment would draw into the picture."""
     if opacity is None:
         return None
     cover = opacity.copy()
