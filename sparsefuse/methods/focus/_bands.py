@@ -12,7 +12,7 @@ from sparsefuse.methods._base import Plane
 from sparsefuse.transforms._filters import smooth
 from sparsefuse.transforms._pyramid import even_sided, expand, reduce
 
-_RIM, _RIM_COVER = 2, np.float32(1e-3)  # It still serves where no other frame has more.
+_RIM, _RIM_COVER = 2, np.float32(0.1)  # It still serves where no other frame has more.
 _PARTIAL_COVER = 8  # A frame's weight falls with this power of the share that it covers.
 
 
