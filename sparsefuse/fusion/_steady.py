@@ -20,7 +20,7 @@ _SLACK = 0.05  # Noise moves the extremes by less.
 _RADIUS = 3
 _MEMORY = 0.9
 """Of a change, from frame to frame. Without it, an object's halo would stay behind as a trail."""
-_MAX_GAIN = 2
+_MAX_GAIN = 1.5
 """Of any method, from a change in the sources to one in the result."""
 
 
