@@ -21,15 +21,7 @@ def fitted(scene: Scene, runner: Runner) -> Scene:
         return scene
     regions: list[Any] = [whole(scene.shape)]
     if math.prod(scene.shape) > min(_MAX_PIXELS, _MAX_PIXELS_IN_ALL // len(scene.images)):
-        layout = (12 if len(scene.images) <= 8 else 8), 48
-        if scene.task.chooses:  # Defocus carries light far, and warping a piece has a fixed cost.
-            layout = (
-                (5, 96)
-                if len(scene.images) <= 24
-                else (5, 64)
-                if len(scene.images) <= 64
-                else (4, 56)
-            )
+        layout = _layout(scene)
         regions = list(itertools.product(*(_pieces(side, *layout) for side in scene.shape)))
     places = list(np.ndindex(scene.outer_shape))
     slices = map(scene.at, places[:: -(-len(places) // _N_SLICES)])
@@ -40,6 +32,17 @@ def fitted(scene: Scene, runner: Runner) -> Scene:
         joined = [None if x[0] is None else np.concatenate(x) for x in zip(*samples, strict=True)]
     method = scene.method.fit(joined[::2], joined[1::2], scene.job(runner.n_threads))
     return scene._replace(method=method)
+
+
+def _layout(scene: Scene) -> tuple[int, int]:
+    """Return the number of pieces along a side, and their own side."""
+    count = len(scene.images)
+    if not scene.task.chooses:
+        return (12 if count <= 8 else 8), 48
+    # Defocus carries light far, and warping a piece has a fixed cost.
+    if count <= 64:
+        return 5, (96 if count <= 24 else 64)
+    return 4, 56
 
 
 def _pieces(length: int, count: int, side: int) -> list[slice]:

@@ -8,6 +8,7 @@ import numpy as np
 from sparsefuse.image import Image
 from sparsefuse.registration._align import Aligner
 from sparsefuse.registration._transform import Transform
+from sparsefuse.transforms._warp import corners_of
 
 _logger = logging.getLogger("sparsefuse")
 _IN_PLACE = 1.5  # Pixels of the coarser source, at a corner
@@ -70,8 +71,7 @@ def _stretch(images: Sequence[Image], reference: int) -> Transform | None:
 
 
 def _agree(found: Transform, stretch: Transform) -> bool:
-    width, height = stretch.sizes[stretch.reference]
-    corners = np.array([(x, y, 1) for x in (0, width - 1) for y in (0, height - 1)]).T
+    corners = corners_of(stretch.sizes[stretch.reference][::-1])
     ours, theirs = (x[:, :2] / x[:, 2:] for x in (y.matrices @ corners for y in (found, stretch)))
     misses = np.linalg.norm(ours - theirs, axis=1).max(axis=1)
     return bool(np.all(misses < _IN_PLACE * np.maximum(stretch.matrices[:, 0, 0], 1)))

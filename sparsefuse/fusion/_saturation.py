@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._threads import over_rows
 from sparsefuse.image import Layer, Window
-from sparsefuse.image._luma import BLUE, RED, kernel_input, on_unit_scale
+from sparsefuse.image._luma import kernel_input, luma_of, on_unit_scale
 from sparsefuse.methods._base import Plane
 from sparsefuse.transforms._filters import box_mean
 
@@ -56,7 +56,7 @@ def _whiteness(
         red = on_unit_scale(rgb[3 * at], low, span)
         green = on_unit_scale(rgb[3 * at + 1], low, span)
         blue = on_unit_scale(rgb[3 * at + 2], low, span)
-        luma = green + RED * (red - green) + BLUE * (blue - green)
+        luma = luma_of(red, green, blue)
         peak, chroma = max(red, green, blue) + _TINY, max(red, green, blue) - min(red, green, blue)
         strength = _ramp(chroma / peak, _SATURATIONS) * _ramp(chroma, _CHROMAS)
         gain = max(min(plane[at] / (luma + _TINY), _ONE / peak), _ONE)

@@ -46,6 +46,11 @@ def on_unit_scale(value: Any, low: Any, span: Any) -> Any:
     return min(max((np.float32(value) - low) / span, np.float32(0)), np.float32(1))
 
 
+@inlined
+def luma_of(red: Any, green: Any, blue: Any) -> Any:
+    return green + RED * (red - green) + BLUE * (blue - green)  # Exact for greys
+
+
 @kernel
 def _luma(values: NDArray[Any], low: float, span: float, plane: NDArray[np.float32]) -> None:
     if len(values) == len(plane):
@@ -56,4 +61,4 @@ def _luma(values: NDArray[Any], low: float, span: float, plane: NDArray[np.float
         red = on_unit_scale(values[3 * pixel], low, span)
         green = on_unit_scale(values[3 * pixel + 1], low, span)
         blue = on_unit_scale(values[3 * pixel + 2], low, span)
-        plane[pixel] = green + RED * (red - green) + BLUE * (blue - green)  # Exact for greys
+        plane[pixel] = luma_of(red, green, blue)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse._numba.jit import inlined, kernel
-from sparsefuse.image._luma import BLUE, RED, kernel_input, luma, on_unit_scale
+from sparsefuse.image._luma import BLUE, RED, kernel_input, luma, luma_of, on_unit_scale
 from sparsefuse.methods._base import Job, Plane
 from sparsefuse.methods._structure import QUIET, Denoising
 from sparsefuse.methods.focus._exposure import dim_frames, gains_of
@@ -118,7 +118,7 @@ def _fill(values: NDArray[Any], low: float, span: float, gains: Plane, planes: P
         reds[at] = red = _scaled(on_unit_scale(values[3 * at], low, span), first)
         greens[at] = green = _scaled(on_unit_scale(values[3 * at + 1], low, span), second)
         blues[at] = blue = _scaled(on_unit_scale(values[3 * at + 2], low, span), third)
-        luma[at] = green + RED * (red - green) + BLUE * (blue - green)
+        luma[at] = luma_of(red, green, blue)
 
 
 @inlined
