@@ -62,6 +62,15 @@ def reading_options(function: Callable[..., None]) -> Callable[..., None]:
             help="Whose grid, depth and metadata the result takes: a path, or an index from 0.",
         ),
         task_option,
+        click.option(
+            "--series",
+            multiple=True,
+            metavar="WHICH",
+            help="From a DICOM study: a series' number, modality or description. Repeatable.",
+        ),
+        click.option(
+            "--different-patients", is_flag=True, help="Allow scans whose patient IDs differ."
+        ),
     )
 
 

@@ -29,6 +29,7 @@ def fuse(
     align: bool | None = None,
     transform: Transform | FilePath | None = None,
     crop: bool = False,
+    different_patients: bool = False,
     denoise: bool = False,
     decision_map: ArrayLike | None = None,
     colormap: str | None = None,
@@ -63,6 +64,8 @@ def fuse(
         An alignment from `register`.
     crop : bool, default=False
         Trim the result to what every source covers.
+    different_patients : bool, default=False
+        Allow scans whose patient IDs differ.
     denoise : bool, default=False
         With `auto`, estimate each source's noise and remove it.
     decision_map : array_like of shape (H, W), optional
@@ -95,6 +98,7 @@ def fuse(
         align=align,
         transform=transform,
         crop=crop,
+        different_patients=different_patients,
         denoise=denoise,
         colormap=colormap,
         tile_size=tile_size,

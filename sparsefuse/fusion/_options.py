@@ -45,6 +45,8 @@ class Options:
     max_pixels: int | None = None
     keep_location: bool = False
     crop: bool = False
+    series: Sequence[str] = ()
+    different_patients: bool = False
 
     def __post_init__(self) -> None:
         if self.task is not None:

@@ -18,6 +18,7 @@ from sparsefuse.fusion._options import Options
 from sparsefuse.fusion._runner import Runner
 from sparsefuse.fusion._scene import Scene, Source
 from sparsefuse.fusion._survey import survey
+from sparsefuse.fusion._volumes import placed_volumes
 from sparsefuse.image import Image
 from sparsefuse.image._image import COUNTS
 from sparsefuse.image._profiles import conversions
@@ -25,7 +26,6 @@ from sparsefuse.image._range import given_windows
 from sparsefuse.methods._overlay import Overlay
 from sparsefuse.registration._align import Aligner
 from sparsefuse.registration._georeferencing import georeferenced
-from sparsefuse.registration._resample import volume_onto
 from sparsefuse.registration._transform import Transform
 
 _logger = logging.getLogger("sparsefuse")
@@ -118,13 +118,16 @@ def _default_reference(images: Sequence[Image], task: Task) -> int:
 def _placed(scene: Scene) -> Scene:
     images, options = scene.images, scene.options
     if any(each.affine is not None for each in images):
-        scene = scene._replace(images=_volumes_on_one_grid(scene))
+        scene = placed_volumes(scene)
     for axis in "TZC":
         lengths = {x.outer_shape[x.axes.index(axis)] for x in scene.images if axis in x.axes}
         if len(lengths - {1}) > 1:
             kind = "channels" if axis == "C" else "time points or slices"
             raise ValueError(f"the sources have different numbers of {kind}: {sorted(lengths)}")
-    if (transform := options.rig or _found_transform(scene)) is None:
+    if (
+        scene.images[0].affine is not None
+        or (transform := options.rig or _found_transform(scene)) is None
+    ):
         return scene
     reference = transform.reference if options.reference is None else scene.reference
     matrices = transform.needed([each.shape[::-1] for each in images], reference)
@@ -143,19 +146,6 @@ def _found_transform(scene: Scene) -> Transform | None:
         are_alike = len({each.shape for each in images}) == 1
         return None if are_alike else of_unequal_sizes(aligner(scene), may_search=align is None)
     require_same_size(images, "use --align or --transform")
-    is_fixed = images[0].affine is not None or images[0].is_section
-    return aligner(scene).transform_if_needed() if align is None and not is_fixed else None
-
-
-def _volumes_on_one_grid(scene: Scene) -> list[Image]:
-    images, options, grid = scene.images, scene.options, scene.images[scene.reference]
-    if strays := [each.name for each in images if each.affine is None]:
-        raise ValueError(f"{strays[0]} is neither NIfTI nor DICOM, so has no place in a volume")
-    if options.align or options.rig:
-        raise OptionError("volumes are matched by their geometry; alignment is for images")
-    first, last = (each.metadata.modality for each in (images[0], images[-1]))
-    if options.colormap and first not in ("PT", "NM", None) and last in ("PT", "NM"):
-        raise OptionError(f"the colour map goes on the first source; give {images[-1].name} first")
-    if len({each.metadata.frame_of_reference for each in images} - {None, ""}) > 1:
-        _logger.warning("The series have different frames of reference, so may need registering.")
-    return [volume_onto(each, grid) for each in images]
+    return (
+        aligner(scene).transform_if_needed() if align is None and not images[0].is_section else None
+    )

@@ -51,6 +51,14 @@ class Metadata(NamedTuple):
     modality: str | None = None
     """DICOM's code, such as "CT" or "PT"."""
     frame_of_reference: str | None = None
+    patient: str | None = None
+    """DICOM's patient ID. Only a DICOM output may show it."""
+    unit: str | None = None
+    """Of a scan's values, such as "HU", "SUV" or "Bq/ml"."""
+    window: tuple[float, float] | None = None
+    """The black and white that a scan's file suggests, in that unit."""
+    is_statistic: bool = False
+    """Whether a NIfTI file says that it is a map of t, z or the like."""
     space_code: int = 1
     """NIfTI's name for the space of the affine."""
     seconds_per_frame: float = 1.0
