@@ -13,7 +13,7 @@ class Task(enum.StrEnum):
     FOCUS = "focus", "same_sensor chooses"
     EXPOSURE = "exposure", "same_sensor is_bracketed"
     INFRARED = "infrared", "is_thermal", ("infrared", "visible")
-    MEDICAL = "medical", ""
+    MEDICAL = "medical", "has_false_colour"
 
     def __new__(cls, name: str, *traits: Any) -> Self:
         task = str.__new__(cls, name)
@@ -30,6 +30,8 @@ class Task(enum.StrEnum):
         """A frame counts where it is well exposed, and its colour only where none is blown out."""
         self.is_thermal = "is_thermal" in traits
         """Raw data may have stuck pixels or hold only noise; a colour source is a photograph."""
+        self.has_false_colour = "has_false_colour" in traits
+        """A colour source is a colour map, whose hue tells a value."""
         self.captions = captions
         """What figures call the sources of a pair."""
 

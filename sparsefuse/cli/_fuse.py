@@ -45,9 +45,7 @@ def fuse(
     """
     from sparsefuse.workflows._fuse import fuse_files
 
-    fuse_files(
-        sources, output, options_from(sources[0], **settings), new_map, given_map, depth, overwrite
-    )
+    fuse_files(sources, output, options_from(**settings), new_map, given_map, depth, overwrite)
     click.echo(output)
 
 
@@ -85,7 +83,7 @@ def batch(
     """
     from sparsefuse.workflows._batch import fuse_batch
 
-    options = options_from(folders[0], **settings)
+    options = options_from(**settings)
     counts = fuse_batch(
         folders, output, options, suffix, scheduler, overwrite, trust_names, shared_range
     )
@@ -116,9 +114,7 @@ def sequence(
     """Fuse videos, folders of frames or multi-page files, frame by frame and without flicker."""
     from sparsefuse.workflows._sequence import fuse_sequences
 
-    count = fuse_sequences(
-        sources, output, options_from(sources[0], **settings), suffix, fps, overwrite
-    )
+    count = fuse_sequences(sources, output, options_from(**settings), suffix, fps, overwrite)
     click.echo(f"Fused {count} frames.", err=True)
     click.echo(output)
 

@@ -3,7 +3,6 @@
 import contextlib
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
@@ -104,7 +103,7 @@ def fusion_options(function: Callable[..., None]) -> Callable[..., None]:
             "--window",
             metavar="LEVEL,WIDTH",
             callback=lambda context, parameter, text: text and parse_numbers(text, "--window", 2),
-            help="The CT window of the first source.",
+            help="The window of the CT.  [default: its own, or 40,400]",
         ),
         click.option("--colorbar", is_flag=True, help="Add the scale. Implies -m overlay."),
         click.option(
@@ -143,11 +142,9 @@ def fusion_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def options_from(
-    first: Path,
     ranges: list[Any],
     method: str = "average",
     options: dict[str, Any] | None = None,
-    window: list[float] | None = None,
     above: float | None = None,
     below: float | None = None,
     colorbar: bool = False,
@@ -161,10 +158,6 @@ def options_from(
         if method not in (DEFAULT_METHOD, "overlay"):
             raise OptionError(f"--{min(drawing)} is for -m overlay, not {method}")
         method, options = "overlay", (options or {}) | drawing
-    if window:
-        level, width = window
-        ranges = [*ranges, ("0", (level - width / 2, level + width / 2))]
-        click.echo(f"Taking {first} as the CT source.", err=True)
     plain = [bounds for source, bounds in ranges if source is None]
     if 0 < len(plain) < len(ranges):
         raise OptionError("name the source of each range, as in --range FILE=LOW:HIGH")

@@ -47,7 +47,7 @@ def register(
 
     rows = [parse_numbers(point, "--point", 2 * len(sources)) for point in points]
     places = [list(zip(row[::2], row[1::2], strict=True)) for row in rows]
-    options = options_from(sources[0], **settings)
+    options = options_from(**settings)
     register_files(sources, output, places or None, options, overwrite, homography, picture)
     click.echo(output)
     if picture:

@@ -22,10 +22,14 @@ _WIDTH = 8  # In text heights. It is fixed, so that a sequence's frames are of o
 
 
 def with_colorbar(result: Image, scene: Scene, overlay: Overlay) -> Image:
-    height, thermal = result.shape[0], scene.images[0]
+    if result.outer_axes:  # A scan's one slice, whose place in space a strip would falsify
+        result = result.slices()[0].replace(affine=None)
+    height, thermal = result.shape[0], scene.images[scene.mapped]
     is_raw = thermal.dtype.kind in "iu" and thermal.dtype.itemsize > 1
-    unit = overlay.unit or thermal.metadata.thermal_unit or COUNTS * is_raw
-    drawn = _strip(overlay, scene.windows[0], unit, height).convert(result.roles)
+    unit = (
+        (thermal.metadata.thermal_unit or COUNTS * is_raw) if overlay.unit is None else overlay.unit
+    )
+    drawn = _strip(overlay, scene.windows[scene.mapped], unit, height).convert(result.roles)
     strip = np.asarray(drawn) * (full_window(result.dtype).high / 255)
     if result.dtype == bool:  # `fuse` gets a masked array's mask as a result of its own.
         strip[:] = 0
@@ -70,7 +74,11 @@ def _labels(overlay: Overlay, window: Window, count: int) -> list[tuple[float, s
     """The first matter most: the thresholds, the ends, and then round numbers."""
     decimals = max(2 - int(np.floor(np.log10(window.span))), 0)
     ticks = MaxNLocator(count, steps=[1, 2, 5, 10]).tick_values(*window)
-    labels = [(x, f"{x:zg}") for x in (overlay.above, overlay.below) if x is not None]
+    labels = [
+        (x, f"{x:z.4g}" if abs(x) < 1e4 else f"{x:.0f}")
+        for x in (overlay.above, overlay.below)
+        if x is not None
+    ]
     labels += [(x, f"{x:z.{decimals}f}") for x in (*window, *ticks)]
     return [
         (x, y.replace("-", "\N{MINUS SIGN}")) for x, y in labels if window.low <= x <= window.high

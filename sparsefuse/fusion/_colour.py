@@ -15,6 +15,7 @@ from sparsefuse.methods._base import Fusion, Plane
 from sparsefuse.transforms._filters import box_mean
 
 WEIGHT_RADIUS = 4
+_LEAST_CHROMA = np.float32(0.55)
 _NONE = np.zeros(0, np.float32)
 
 
@@ -25,6 +26,7 @@ def restore(
     dtype: np.dtype[Any],
     window: Window,
     n_threads: int,
+    keeps_hue: bool = False,
 ) -> NDArray[Any]:
     """Colour follows `fusion.weights` or, without them, the most colourful source at each pixel."""
     coloured = [index for index, layer in enumerate(layers) if layer.has_colour]
@@ -41,7 +43,9 @@ def restore(
                 fading = _NONE if weights is not None or opacity is None else opacity[band].ravel()
                 _add_chroma(*kernel_input(pixels[band], windows[index]), fading, shares, chroma)
             plane, values = values, np.empty((*values.shape, 3), np.float32)
-            _colourise(plane.reshape(-1), chroma, values.reshape(-1))
+            _colourise(
+                plane.reshape(-1), chroma, _LEAST_CHROMA * np.float32(keeps_hue), values.reshape(-1)
+            )
         out[band] = in_range(values, dtype, window)
 
     over_rows(convert, fusion.plane.shape, n_threads)
@@ -127,13 +131,14 @@ def _add_chroma(
 
 @kernel
 def _colourise(
-    plane: NDArray[np.float32], chroma: NDArray[np.float32], rgb: NDArray[np.float32]
+    plane: NDArray[np.float32], chroma: NDArray[np.float32], least: Any, rgb: NDArray[np.float32]
 ) -> None:
-    """Add chroma to luma. Out of gamut, give up saturation rather than hue or luma."""
+    """Add chroma to luma. Out of gamut, give up saturation down to the `least` share, then luma."""
     one, tiny = np.float32(1), np.float32(1e-20)
     for pixel in range(len(plane)):
         grey, red, green, blue = plane[pixel], chroma[0, pixel], chroma[1, pixel], chroma[2, pixel]
         rise, fall = max(red, green, blue, tiny), max(-red, -green, -blue, tiny)
+        grey = min(max(grey, least * fall), one - least * rise)
         share = min(one, (one - grey) / rise, grey / fall)
         rgb[3 * pixel] = min(max(grey + share * red, one - one), one)
         rgb[3 * pixel + 1] = min(max(grey + share * green, one - one), one)

@@ -45,6 +45,8 @@ class Options:
     max_pixels: int | None = None
     keep_location: bool = False
     crop: bool = False
+    window: Sequence[float] | None = None
+    """A CT's level and width."""
     series: Sequence[str] = ()
     different_patients: bool = False
 
@@ -68,7 +70,9 @@ class Options:
         denoising = {"denoise": self.denoise} if self.denoise else {}  # Most methods refuse it.
         method = create_method(self.method, {**self.method_options, **denoising}, self.device)
         if isinstance(method, Overlay):
-            return dataclasses.replace(method, colours=_colours(self.colormap or DEFAULT_COLORMAP))
+            return dataclasses.replace(
+                method, colours=colours_of(self.colormap or DEFAULT_COLORMAP)
+            )
         return method
 
     @functools.cached_property
@@ -78,7 +82,7 @@ class Options:
 
     @functools.cached_property
     def colours(self) -> NDArray[np.float32] | None:
-        return None if self.colormap is None else _colours(self.colormap)
+        return None if self.colormap is None else colours_of(self.colormap)
 
     @property
     def files(self) -> list[Path]:
@@ -119,8 +123,11 @@ class Options:
         if (self.colormap or method.infrared_first) and not images[0].metadata.thermal_unit:
             for thermal in (each for each in images if each.metadata.thermal_unit):
                 raise OptionError(f"the thermal image must come first; give {thermal.name} first")
-        if isinstance(method, Overlay) and method.colorbar and any(x.outer_axes for x in images):
-            raise OptionError("a colour bar is for one picture, not a volume or several channels")
+        is_deep = any(math.prod(each.outer_shape) > 1 for each in images)
+        if isinstance(method, Overlay) and method.colorbar and is_deep:
+            raise OptionError(
+                "a colour bar is for one picture, not a volume or several channels; a preview has one"
+            )
         shape = max((each.shape for each in images), key=math.prod)
         tiling = method.tiling(Job(Task(self.task or TASKS[0]), 1, shape=shape))
         if not isinstance(tiling, Tiling | None):
@@ -145,7 +152,7 @@ class Options:
         _logger.info("%s.", fact)
 
 
-def _colours(name: str) -> NDArray[np.float32]:
+def colours_of(name: str) -> NDArray[np.float32]:
     from matplotlib import colormaps
 
     if name not in colormaps:

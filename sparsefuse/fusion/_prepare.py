@@ -14,12 +14,13 @@ from sparsefuse.fusion._borders import borders_of, may_have_border
 from sparsefuse.fusion._detect import detected_task, stated_task
 from sparsefuse.fusion._framing import of_unequal_sizes, recorded
 from sparsefuse.fusion._levels import EIGHT_BITS, Levels, levels_of, require_overlap
+from sparsefuse.fusion._modalities import Scans, is_scan
 from sparsefuse.fusion._options import Options
 from sparsefuse.fusion._runner import Runner
 from sparsefuse.fusion._scene import Scene, Source
 from sparsefuse.fusion._survey import survey
 from sparsefuse.fusion._volumes import placed_volumes
-from sparsefuse.image import Image
+from sparsefuse.image import Image, Window
 from sparsefuse.image._image import COUNTS
 from sparsefuse.image._profiles import conversions
 from sparsefuse.image._range import given_windows
@@ -49,30 +50,53 @@ def inspect(images: Sequence[Image], options: Options) -> Scene:
     reference, data_range = options.reference_among(paths), options.range_among(paths)
     given, task = given_windows(data_range, len(images)), options.task or stated_task(images)
     surveys: Sequence[Any] = [None] * len(images)
-    if isinstance(options.configured_method, Overlay):
+    method, scans = options.configured_method, None
+    has_scans = task in (None, Task.MEDICAL) and any(map(is_scan, images))
+    if isinstance(method, Overlay) and not has_scans:
         _require_scalar(images[0])
         task = task or Task.INFRARED
-    if task and data_range is None and all(map(_is_plain, images)):
+    if (
+        task
+        and not (data_range is not None or options.window or has_scans)
+        and all(map(_is_plain, images))
+    ):
         task, levels = Task(task), [Levels(EIGHT_BITS, False, EIGHT_BITS)] * len(images)
     else:
         surveys = survey(images, Runner.of(images, options.n_threads, None))
-        task = (
-            Task(task)
-            if task
-            else detected_task(images, surveys, bool(options.align or options.rig))
-        )
-        levels = levels_of(surveys, task, given)
-        for image, seen, own in zip(images, surveys, levels, strict=True):
-            if data_range is not None:
-                require_overlap(seen, own, image)
+        task = Task(task or detected_task(images, surveys, bool(options.align or options.rig)))
+        scans = Scans.of(images, surveys, options) if has_scans else None
+        if options.window:
+            given = _with_ct_window(given, scans.ct() if scans else 0, images, *options.window)
+        levels = levels_of(surveys, task, scans.windows(given) if scans else given)
+        for at, image in enumerate(images):
+            if isinstance(given, Window) or given[at]:
+                require_overlap(surveys[at], levels[at], image)
     if reference is None:
-        reference = _default_reference(images, task)
-    scene = Scene(
-        images, list(map(Source, levels)), options, options.configured_method, task, reference
-    )
+        reference = scans.reference() if scans else _default_reference(images, task)
+    scene = Scene(images, list(map(Source, levels)), options, method, task, reference)
+    if scans:
+        scene = scene._replace(
+            method=scans.method(options, scene.windows), mapped=scans.coloured or 0
+        )
     if surveys[0] and (task.same_sensor or task.is_thermal) and not scene.outer_shape:
         scene = scene.updated(border=borders_of(images, surveys, scene.windows, task))
     return scene.showing(images, surveys)
+
+
+def _with_ct_window(
+    given: Window | list[Window | None],
+    at: int,
+    images: Sequence[Image],
+    level: float,
+    width: float,
+) -> list[Window | None]:
+    if isinstance(given, Window):
+        raise OptionError("name the source of each range, as in --range FILE=LOW:HIGH")
+    if not 0 < width < math.inf:
+        raise OptionError(f"a window's width must be positive, got {width:g}")
+    if images[at].metadata.modality is None:
+        _logger.info("Taking %s as the CT source.", images[at].name)
+    return [*given[:at], Window(level - width / 2, level + width / 2), *given[at + 1 :]]
 
 
 def _require_scalar(image: Image) -> None:

@@ -66,6 +66,9 @@ def result_image(scene: Scene, pixels: Raster, roles: str, mask: Raster | None =
         thermal_unit=None,
         coldest=None,
         framing=None,
+        unit=None,
+        window=None,
+        is_statistic=False,
     )
     axes = max((each.outer_axes for each in images), key=len) + sample_axes(roles)
     result = Image(pixels, axes, roles, mask, like.affine, metadata)
@@ -130,11 +133,9 @@ def _draw_picture(
     layers, windows = list(map(tile.layer, range(len(scene.images)))), list(scene.windows)
     plane, shares = tile.trimmed(plane, layers)
     for index, layer in enumerate(layers):
-        if index == 0 and scene.options.colours is not None:
-            layers[0], windows[0] = (
-                colourised(layer, windows[0], scene.options.colours),
-                Window(0, 1),
-            )
+        if index == scene.mapped and scene.options.colours is not None:
+            layers[index] = colourised(layer, windows[index], scene.options.colours)
+            windows[index] = Window(0, 1)
         elif scene.images[index].has_colour and scene.method.cleans_colours:
             rgb = scene.method.clean_colours(unit_range(layer.pixels, windows[index]), index, job)
             layers[index], windows[index] = layer._replace(pixels=rgb), Window(0, 1)
@@ -148,7 +149,8 @@ def _draw_picture(
         plane, layers[at] = saturated(plane, layers[at], windows[at], radius, job.n_threads)
     core = Fusion(plane[job.core], weights[:, *job.core] if job.wants_weights else None)  # type: ignore[index]
     layers = [layer.cropped(job.core) for layer in layers]
-    fused = restore(core, layers, windows, dtype, window, job.n_threads)
+    keeps_hue = scene.method.keeps_saturation and scene.task.has_false_colour
+    fused = restore(core, layers, windows, dtype, window, job.n_threads, keeps_hue)
     return with_gaps(fused, opacity, window, alpha)
 
 

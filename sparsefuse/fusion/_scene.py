@@ -56,6 +56,8 @@ class Scene(NamedTuple):
     task: Task
     reference: int
     wants_depth: bool = False
+    mapped: int = 0
+    """The source that any colour map is for."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -72,7 +74,7 @@ class Scene(NamedTuple):
 
     @property
     def overlay(self) -> Overlay | None:
-        """The method, if it draws the first source as a scale of colours."""
+        """The method, if it draws a source as a scale of colours."""
         return self.method if isinstance(self.method, Overlay) else None
 
     @property
@@ -140,7 +142,7 @@ class Scene(NamedTuple):
         if source.matrix is None:
             return layer
         moved, opacity = warped(layer, source.matrix, (read, region), n_threads)
-        if self.overlay and index == 0:
+        if self.overlay and index == self.mapped:
             moved = without_overshoot(moved, pixels, source.matrix, (read, region))
         return Layer(moved, opacity)
 
@@ -190,6 +192,8 @@ class Scene(NamedTuple):
             )
             for x in self.images
         ]
+        fills_gaps = not self.overlay or len(images) > 2
         return self.showing(
-            images, [survey([x], Runner(1))[0] if x.may_have_gaps else None for x in images]
+            images,
+            [survey([x], Runner(1))[0] if fills_gaps and x.may_have_gaps else None for x in images],
         )

@@ -12,6 +12,7 @@ from sparsefuse.fusion._runner import Runner
 from sparsefuse.image import Image, Layer
 
 _OVERVIEW_SIDE = 256  # And up to twice that
+_OVERVIEWS_OF_A_SCAN = 64
 _BLOCK = 1024, 8192
 _PIXELS_WORTH_A_THREAD = 2**21
 
@@ -84,8 +85,9 @@ def survey(images: Sequence[Image], runner: Runner) -> list[Survey]:
 
 
 def _thinning(image: Image) -> int:
-    """A hyperstack's times and channels share one overview's pixels, or all would be held."""
-    return math.ceil(math.sqrt(math.prod(image.outer_shape))) if image.affine is None else 1
+    """Slices share a few overviews' pixels, or all would be held. A scan's peaks need more."""
+    share = math.prod(image.outer_shape) / (1 if image.affine is None else _OVERVIEWS_OF_A_SCAN)
+    return math.ceil(math.sqrt(share))
 
 
 def _survey_block(image: Image, block: Region, thinning: int, n_threads: int) -> Survey:

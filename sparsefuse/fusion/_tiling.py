@@ -13,6 +13,7 @@ import numpy as np
 from sparsefuse._lazy import Lazy
 from sparsefuse._progress import hide_progress, track
 from sparsefuse._regions import Grid, Region, assembled, shape_of, shrunk, whole, within
+from sparsefuse._threads import map_blocks
 from sparsefuse.fusion._colour import WEIGHT_RADIUS
 from sparsefuse.fusion._crop import common_region, cropped
 from sparsefuse.fusion._fitting import fitted
@@ -58,11 +59,18 @@ def fuse_scene(scene: Scene, *wanted: Rendering, scratch: Scratch | None = None)
 def _fuse_slices(scene: Scene, wanted: Sequence[Rendering], runner: Runner) -> list[Any]:
     shape = scene.outer_shape + scene.shape
     results = [np.empty(shape + sample_shape(each.roles), each.dtype) for each in wanted]
-    for index in track(list(np.ndindex(scene.outer_shape)), "Fusing"):
+    places, is_volume = list(np.ndindex(scene.outer_shape)), scene.images[0].affine is not None
+    # A volume's slices are many and small, so each gets a thread of its own.
+    n_workers = runner.n_threads if is_volume and not _is_serial(scene) else 1
+    inner = Runner(1) if n_workers > 1 else runner
+
+    def fuse(index: tuple[int, ...]) -> None:
         with hide_progress():
-            pieces = _fuse_tiles(fitted(scene.at(index), runner), wanted, runner)
+            pieces = _fuse_tiles(fitted(scene.at(index), inner), wanted, inner)
         for result, piece in zip(results, pieces, strict=True):
             result[index] = piece[whole(scene.shape)]
+
+    list(track(map_blocks(fuse, places, n_workers), "Fusing", len(places)))
     return results
 
 
@@ -77,8 +85,7 @@ def _fuse_tiles(scene: Scene, wanted: Sequence[Rendering], runner: Runner) -> li
         ]
         load = max(math.prod(shape_of(outer)) for _, outer in tiles)
         load *= _n_held(scene, tiling)
-        is_serial = scene.method.has_own_threads or scene.options.device != "cpu"
-        return runner.map(label, step, calls, 1 if is_serial else _LOAD_AT_ONCE // load)
+        return runner.map(label, step, calls, 1 if _is_serial(scene) else _LOAD_AT_ONCE // load)
 
     measures, coarse = None, []
     if tiling.measures:
@@ -95,6 +102,10 @@ def _fuse_tiles(scene: Scene, wanted: Sequence[Rendering], runner: Runner) -> li
     return runner.join(
         grid, tiles, [(scene.shape + sample_shape(x.roles), x.dtype) for x in wanted]
     )
+
+
+def _is_serial(scene: Scene) -> bool:
+    return scene.method.has_own_threads or scene.options.device != "cpu"
 
 
 def _cuts(scene: Scene) -> tuple[Grid, Tiling]:

@@ -115,7 +115,7 @@ class Method:
     infrared_first: ClassVar[bool] = False
     """Whether it takes exactly two sources, and treats the first as infrared."""
     keeps_saturation: ClassVar[bool] = False
-    """Whether a photograph's strong colours give up some heat's brightness, rather than pale."""
+    """Whether strong colours give up some of the other source's brightness, rather than pale."""
     has_own_threads: ClassVar[bool] = False
     """Whether it must get one tile at a time, with all the threads."""
     bytes_per_pixel: ClassVar[int] = 65

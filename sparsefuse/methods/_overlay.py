@@ -41,6 +41,8 @@ class Overlay(Method):
     edges: float = option(1.0, _checks.non_negative, "their strength; 0 leaves pure colours")
     colorbar: bool = option(False, _checks.boolean, "add the scale at the right")
     unit: str | None = option(None, lambda text, name: str(text), "for it, if no file says")
+    source: int = 0
+    """The one whose values are shown."""
     colours: Any = None
     """The colour map, of shape (n_colours, 3)."""
 
@@ -61,13 +63,15 @@ class Overlay(Method):
     def fuse(self, planes: Sequence[Plane], job: Job) -> Composite:
         (thermal, window), (photograph, scale) = job.layers
         heat = self.coloured(luma(thermal.pixels, window))
-        edges = self._edges(luma(photograph.pixels, scale), _opacity(photograph), job)
+        edges = self._edges(luma(photograph.pixels, scale), opacity_of(photograph), job)
         heat += edges * np.where(edges > 0, 1 - heat, heat)  # Towards white or black keeps the hue.
         is_shown = self.shows(np.atleast_3d(thermal.pixels).mean(axis=2))
-        is_shown &= _opacity(thermal) > 0.5  # A blend with the photograph would be a false colour.
+        is_shown &= (
+            opacity_of(thermal) > 0.5
+        )  # A blend with the photograph would be a false colour.
         backdrop = np.atleast_3d(unit_range(photograph.pixels, scale))
         picture = np.where(is_shown[..., np.newaxis], heat, backdrop)
-        return Composite(np.moveaxis(picture, 2, 0), np.maximum(is_shown, _opacity(photograph)))
+        return Composite(np.moveaxis(picture, 2, 0), np.maximum(is_shown, opacity_of(photograph)))
 
     def _edges(self, plane: Plane, opacity: Plane, job: Job) -> Plane:
         """Return from -1 to 1, and exactly 0 where the photograph is smooth."""
@@ -84,5 +88,5 @@ def _radius(job: Job) -> int:
     return 1 + min(job.shape) // _SIDE_PER_RADIUS
 
 
-def _opacity(layer: Layer) -> Plane:
+def opacity_of(layer: Layer) -> Plane:
     return np.ones(layer.pixels.shape[:2], np.float32) if layer.opacity is None else layer.opacity

@@ -2,8 +2,11 @@
 
 import contextlib
 import logging
+import math
 from collections.abc import Sequence
 from pathlib import Path
+
+import numpy as np
 
 from sparsefuse._errors import OptionError
 from sparsefuse._tasks import Task
@@ -62,10 +65,12 @@ def fuse_files(
     positions = read_positions(paths, options, scratch, axes)
     outputs.protect(files_read(positions))
     images = positions[0]
-    if (new_map and images[0].outer_axes) or ((new_map or given_map) and len(positions) > 1):
+    is_deep = any(math.prod(each.outer_shape) > 1 for each in images)
+    if (new_map and is_deep) or ((new_map or given_map) and len(positions) > 1):
         raise OptionError("a map is of one picture, not of several channels, times or positions")
-    is_stack = len(paths) == 1 and not images[0].metadata.thermal_unit
-    if paths[0].is_dir() and len(paths) == 1 and not is_stack and options.task is None:
+    unit = images[0].metadata.thermal_unit
+    is_stack = len(paths) == 1 and not unit and images[0].affine is None
+    if paths[0].is_dir() and len(paths) == 1 and unit and options.task is None:
         raise OptionError(
             f"{paths[0]} holds radiometric files; use `sparsefuse batch` to fuse each with its "
             "photograph, or give --task focus if they are one stack"
@@ -78,7 +83,7 @@ def fuse_files(
     scenes = [prepare(each, options) for each in positions]
     if options.task is None:
         announce_task(scenes[0].task)
-    if (unit := images[0].metadata.thermal_unit) and options.data_range is None:
+    if unit and options.data_range is None:
         _logger.info("Range: %.1f:%.1f %s (set another with --range).", *scenes[0].windows[0], unit)
     write_fused(scenes, outputs, output, scratch, new_map=new_map, depth=depth)
     remove_drafts(output.parent, [output.name])
@@ -119,14 +124,23 @@ def _results(
 ) -> dict[Path, Image]:
     """Fuse one scene, and return what goes into each file, in the order of writing."""
     require_storable(path, scene.images[scene.reference], scene.options.max_pixels)
-    dtype = format_to_write(path).storable_dtype(scene.dtype, scene.has_colour)
-    if dtype != scene.dtype:
+    kind, is_volume = format_to_write(path), scene.images[0].affine is not None
+    dtype = kind.storable_dtype(scene.dtype, scene.has_colour)
+    is_preview = is_volume and "Z" not in kind.outer_axes and math.prod(scene.outer_shape) > 1
+    if is_preview:
+        _logger.info("Writing a preview; name a .nii.gz or .dcm output for the whole volume.")
+        dtype = np.dtype(np.uint8)
+    elif dtype != scene.dtype:
         _logger.info("Writing %s, as this format cannot hold %s.", dtype, scene.dtype)
     wanted = (
         [picture(scene, dtype)] + [indices(scene)] * bool(new_map) + [depths(scene)] * bool(depth)
     )
     fused, *maps = fuse_scene(scene, *wanted, scratch=scratch)
-    if not scene.task.same_sensor:  # The values are no longer the reference's.
+    if is_preview:
+        from sparsefuse.fusion._preview import preview
+
+        fused = preview(fused, scene)
+    elif not scene.task.same_sensor:  # The values are no longer the reference's.
         fused = fused.replace(metadata=fused.metadata.without_display())
     results = {new_map: map_picture(maps[0], len(scene.images))} if new_map else {}
     if depth:

@@ -36,6 +36,8 @@ def read_positions(
         _logger.info("Read %d positions from %s.", len(positions), first.path)
     elif (n_frames := len(positions[0])) > len(paths) and last.path:
         _logger.info("Read %d frames, from %s to %s.", n_frames, first.name, last.name)
+    if all(each.affine is not None for each in positions[0]):  # An image of them is a preview.
+        return positions
     return [[with_outer_axes(each, outer_axes) for each in frames] for frames in positions]
 
 

@@ -77,7 +77,6 @@ def test_a_dicom_series_keeps_its_values_and_geometry(cli):
     assert_allclose(fused.get_fdata().T, values, atol=0.01)
     assert_allclose(nibabel.affines.apply_affine(fused.affine, (1, 1, 1)), (-13, -24, 28))
     assert PATIENT.encode() not in Path("out.nii").read_bytes()
-    assert "is a volume" in cli("fuse", "ct", "ct", "-o", "out.png", status=1).stderr
 
 
 def test_uneven_or_mixed_series_are_refused(cli):
