@@ -39,6 +39,7 @@ from .sparse._estimators import KSVD as KSVD
 from .sparse._estimators import OMPCoder as OMPCoder
 from .sparse._estimators import SparseAutoencoder as SparseAutoencoder
 from .sparse._filter_learning import learn_filters as learn_filters
+from .sparse._lasso import lasso as lasso
 from .sparse._learn import learn_dictionary as learn_dictionary
 from .sparse._omp import omp as omp
 from .sparse._omp import simultaneous_omp as simultaneous_omp

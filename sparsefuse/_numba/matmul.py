@@ -71,10 +71,10 @@ def pad_matrix(matrix: NDArray[Any], dtype: DTypeLike = np.float32) -> NDArray[A
 def product(left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
     """Return what `matmul` computes."""
     out = spaced_zeros(len(left), right.shape[1], right.dtype)
-    _matmul_from_python(left, right, out)
+    multiply(left, right, out)
     return out
 
 
 @kernel
-def _matmul_from_python(left: NDArray[Any], right: NDArray[Any], out: NDArray[Any]) -> None:
+def multiply(left: NDArray[Any], right: NDArray[Any], out: NDArray[Any]) -> None:
     matmul(left, right, out)

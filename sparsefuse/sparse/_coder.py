@@ -42,6 +42,10 @@ class Coder:
 
     def encode(self, signals: NDArray[Any]) -> Codes:
         """Code a block of shape (n_sources, n_signals, n_features) on the calling thread."""
+        return self.counted(signals)[0]
+
+    def counted(self, signals: NDArray[Any]) -> tuple[Codes, int]:
+        """As `encode`. Also return the number of signals that missed `max_error`."""
         n_sources, n_signals, n_features = signals.shape
         dtype = self.atoms.rows.dtype
         if padding := self.atoms.rows.shape[1] - n_features:
@@ -49,12 +53,13 @@ class Coder:
         signals = _checks.kernel_array(signals, dtype)
         # The Cholesky factor grows as the square of a code's length, so room comes as it is needed.
         while (limit := self._room) < self.limit:
-            if np.diff((codes := self._pursue(signals, limit)).indptr).max(initial=0) < limit:
-                return codes
+            codes, n_unmet = self._pursue(signals, limit)
+            if np.diff(codes.indptr).max(initial=0) < limit:
+                return codes, n_unmet
             self._room = max(self._room, 2 * limit)
         return self._pursue(signals, self.limit)
 
-    def _pursue(self, signals: NDArray[Any], limit: int) -> Codes:
+    def _pursue(self, signals: NDArray[Any], limit: int) -> tuple[Codes, int]:
         n_sources, n_signals, _ = signals.shape
         workspaces, key = vars(self._local), str(n_sources)
         if (work := workspaces.get(key)) is None or len(work.support) != limit:
@@ -62,9 +67,12 @@ class Coder:
         indptr = np.zeros(n_signals + 1, np.int32)
         indices = np.empty(n_signals * limit, np.int32)
         coefs = np.empty((n_sources, len(indices)), signals.dtype)
-        if not pursue(signals, self.atoms, self.max_error, work, indptr, indices, coefs):
+        if (
+            n_unmet := pursue(signals, self.atoms, self.max_error, work, indptr, indices, coefs)
+        ) < 0:
             raise _checks.not_finite("signals")
-        return Codes(indptr, indices[: indptr[-1]], np.ascontiguousarray(coefs[:, : indptr[-1]]))
+        size = indptr[-1]
+        return Codes(indptr, indices[:size], np.ascontiguousarray(coefs[:, :size])), n_unmet
 
     def encode_separately(self, signals: NDArray[Any]) -> Codes:
         """Like `encode`, but each source chooses its own atoms."""

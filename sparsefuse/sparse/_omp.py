@@ -1,6 +1,5 @@
 """Orthogonal matching pursuit: the public functions."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,9 @@ from sparsefuse._tasks import DEVICES
 from sparsefuse._threads import map_blocks, spans, thread_count
 from sparsefuse.sparse._coder import Coder
 from sparsefuse.sparse._codes import Codes
-from sparsefuse.sparse._limits import limits_for
+from sparsefuse.sparse._limits import Limits, limits_for
+from sparsefuse.sparse._plain import Goal, PlainCoder
+from sparsefuse.sparse._signals import Signals, atoms_for, joined, require_match
 
 
 def omp(
@@ -22,6 +23,8 @@ def omp(
     *,
     n_nonzero_coefs: int | None = None,
     max_error: float | None = None,
+    mask: ArrayLike | None = None,
+    positive: bool = False,
     n_threads: int | None = None,
     device: str = "cpu",
 ) -> csr_array:
@@ -33,14 +36,21 @@ def omp(
 
     Parameters
     ----------
-    signals : array_like of shape (n_signals, n_features)
-        Taken as given: no mean is removed. Float32 is coded in float32, integers in float64.
+    signals : array_like or sparse array of shape (n_signals, n_features) or (n_features,)
+        Taken as given: no mean is removed. Float32 gives float32 codes, and integers float64. A
+        masked array brings its mask.
     dictionary : array_like of shape (n_atoms, n_features)
         Atoms of any norm.
     n_nonzero_coefs : int, optional
         The most atoms that a signal may use.
     max_error : float, optional
-        Stop once the residual's norm (not its square) is at most this.
+        Stop once the residual's norm (not its square) is at most this. It is a warning if a signal
+        does not get there.
+    mask : array_like of bool, optional
+        Of the signals' shape, and true where they are observed. Only those features count, in the
+        residual and in the atoms' norms; `codes @ dictionary` fills in the others.
+    positive : bool, default=False
+        Allow no negative coefficient. Each refit is then non-negative least squares.
     n_threads : int, optional
         All cores by default. The result does not depend on it.
     device : {"cpu", "cuda"}, default="cpu"
@@ -57,8 +67,16 @@ def omp(
     >>> omp([[3.0, 0.0, 1.0]], 2 * np.eye(3), n_nonzero_coefs=1).toarray()
     array([[1.5, 0. , 0. ]])
     """
-    stacked = _checked(signals, "signals", ("n_signals", "n_features"), device)[np.newaxis]
-    return _encode(stacked, dictionary, n_nonzero_coefs, max_error, n_threads, device)[0]
+    _checks.boolean(positive, "positive")
+    if device != "cpu" or _is_on_gpu(signals) or _is_on_gpu(dictionary):
+        stacked = _checked(signals, "signals", ("n_signals", "n_features"), device)[np.newaxis]
+        if device == "cuda" and (positive or mask is not None or np.ma.is_masked(signals)):
+            raise OptionError('masks and positive=True need device="cpu"')
+        return _encode(stacked, dictionary, n_nonzero_coefs, max_error, n_threads, device)[0]
+    atoms = atoms_for(given := Signals.of(signals, mask), dictionary)
+    limits, n_threads = limits_for(atoms.shape, n_nonzero_coefs, max_error), thread_count(n_threads)
+    coder = omp_coder(atoms, given, given.n_unmasked, limits, positive, n_threads)
+    return given.coded(coder, len(atoms), n_threads)
 
 
 def simultaneous_omp(
@@ -85,6 +103,8 @@ def simultaneous_omp(
     codes : list of scipy.sparse.csr_array of shape (n_signals, n_atoms)
         One for each source, with equal `indices` and `indptr`.
     """
+    if np.ma.is_masked(stacked):
+        raise ValueError("simultaneous_omp takes no masks; fill the gaps, or use omp")
     stacked = _checked(stacked, "stacked", ("n_sources", "n_signals", "n_features"), device)
     if len(stacked) == 0:
         raise ValueError("stacked must hold at least one source")
@@ -108,6 +128,23 @@ def _is_on_gpu(value: Any) -> bool:
     return hasattr(_checks.untracked(value), "__cuda_array_interface__")
 
 
+def omp_coder(
+    atoms: NDArray[Any],
+    signals: Signals,
+    n_signals: int,
+    limits: Limits,
+    is_positive: bool,
+    n_threads: int,
+) -> Coder | PlainCoder:
+    """Prepare for `n_signals` like these."""
+    if signals.mask is None and not is_positive:
+        return Coder(atoms, signals.dtype, limits, n_signals, n_threads)
+    from sparsefuse.sparse._greedy import pick
+
+    goal = Goal(0.0, limits.max_error, limits.max_error > 0, limits.n_atoms, is_positive)
+    return PlainCoder(pick, atoms, signals.dtype, goal, n_signals)
+
+
 def _encode(
     stacked: NDArray[Any],
     dictionary: ArrayLike,
@@ -116,13 +153,10 @@ def _encode(
     n_threads: int | None,
     device: str,
 ) -> list[csr_array]:
+    """For several sources, or on a GPU."""
     atoms = _checked(dictionary, "dictionary", ("n_atoms", "n_features"), device)
-    n_sources, n_signals, n_features = stacked.shape
-    if atoms.size == 0 or atoms.shape[1] != n_features:
-        raise ValueError(
-            f"dictionary must have shape (n_atoms, {n_features}) to match the signals' features, "
-            f"and not be empty; got {atoms.shape}"
-        )
+    require_match(stacked.shape, atoms.shape)
+    n_sources, n_signals, _ = stacked.shape
     limits, dtype = (
         limits_for(atoms.shape, n_nonzero_coefs, max_error),
         _checks.float_dtype(stacked),
@@ -131,42 +165,18 @@ def _encode(
     if device == "cpu":
         coder = Coder(atoms, dtype, limits, n_signals, n_threads)
         blocks = [stacked[:, block] for block in spans(n_signals, coder.block_size(n_sources))]
-        parts = map_blocks(coder.encode, blocks, n_threads)
+        parts = map_blocks(coder.counted, blocks, n_threads)
     else:
         from sparsefuse.sparse.cuda import _coder, _platform
 
         on_gpu = _coder.CudaCoder(atoms, dtype, limits, n_signals, n_threads)
-        parts = (
+        codes = (
             on_gpu.encode(stacked[:, at]) for at in spans(n_signals, on_gpu.block_size(n_sources))
         )
         if _is_on_gpu(stacked):
             xp, sparse_type = _platform.xp, _platform.csr_matrix
         else:
-            parts = (Codes(*map(_platform.to_host, part)) for part in parts)
-    joined = _join(parts, stacked, limits.n_atoms, xp)
-    return [sparse_type(arrays, shape=(n_signals, len(atoms))) for arrays in joined]
-
-
-def _join(parts: Iterable[Codes], stacked: NDArray[Any], limit: int, xp: Any) -> list[Any]:
-    """Return each source's CSR arrays. Copying blocks as they come lets their memory be reused."""
-    n_sources, n_signals, _ = stacked.shape
-    indptr = xp.zeros(n_signals + 1, np.int32 if n_signals * limit < 2**31 else np.int64)
-    dtypes = [np.int32] + [_checks.float_dtype(stacked)] * n_sources
-    wholes = [xp.empty(n_signals * min(limit, 32), dtype) for dtype in dtypes]
-    row = size = 0
-    for part in parts:
-        rows = indptr[row + 1 : row + len(part.indptr)]
-        rows[:] = part.indptr[1:]
-        rows += size
-        row, start, size = row + len(rows), size, size + len(part.indices)
-        if size > len(wholes[0]):
-            wholes = [
-                xp.concatenate([each[:start], xp.empty(2 * size - start, each.dtype)])
-                for each in wholes
-            ]
-        for whole, piece in zip(wholes, [part.indices, *part.coefs], strict=True):
-            whole[start:size] = piece
-    is_snug = size >= 0.9 * len(wholes[0])
-    indices, first, *others = (each[:size] if is_snug else each[:size].copy() for each in wholes)
-    # SciPy sorts indices in place, so each source needs its own.
-    return [(first, indices, indptr), *((coefs, indices.copy(), indptr.copy()) for coefs in others)]
+            codes = (Codes(*map(_platform.to_host, each)) for each in codes)
+        parts = ((each, 0) for each in codes)
+    sources = joined(parts, (n_sources, n_signals), dtype, limits.n_atoms, xp)
+    return [sparse_type(arrays, shape=(n_signals, len(atoms))) for arrays in sources]

@@ -45,18 +45,21 @@ def pursue(
     indptr: NDArray[np.int32],
     indices: NDArray[np.int32],
     coefs: NDArray[Any],
-) -> bool:
-    """Code `signals` (n_sources, n_signals, n_features) as CSR; return whether all are finite."""
+) -> int:
+    """Code `signals` (n_sources, n_signals, n_features) as CSR.
+
+    Return how many miss `max_error`, or -1 if any is not finite.
+    """
     atoms, work = by_reference(atoms), by_reference(work)
     _, n_signals, n_features = signals.shape
-    limit = len(work.support)
+    limit, n_unmet = len(work.support), 0
     # Past this, correlating afresh is cheaper than a row of the Gram matrix for each atom.
     max_pending = n_features * (3 if len(atoms.rows) <= 256 else 1) // 4 if len(atoms.gram) else 0
     for first in range(0, n_signals, LANES):
         n_lanes = min(LANES, n_signals - first)
         active = rebased = (1 << n_lanes) - 1
         if active & ~_start(signals, first, n_lanes, max_error, work):
-            return False
+            return -1
         for n_chosen in range(limit):
             if rebased:
                 active &= ~_renew(rebased, atoms, work)
@@ -73,7 +76,11 @@ def pursue(
                 if rebased:
                     _rebase(rebased, n_chosen + 1, atoms, work)
         _write(first, n_lanes, atoms, work, indptr, indices, coefs)
-    return True
+        if max_error:
+            strongest, doubt = _energy_left(work)
+            enough = simd.load(work.goals, (), LANES) + simd.load(work.noise, (), LANES) + doubt
+            n_unmet += simd.bit_count((strongest > enough) & ((1 << n_lanes) - 1))
+    return n_unmet
 
 
 @inlined
@@ -244,14 +251,21 @@ def _extend(active: int, n_chosen: int, work: Workspace) -> int:
 
 
 @inlined
-def _review(n_chosen: int, work: Workspace) -> tuple[int, int]:
-    """Round the coefficients to int16; return the lanes that are finished, and those to rebase."""
+def _energy_left(work: Workspace) -> tuple[Any, Any]:
+    """Return the largest of the sources' residual energies, and a bound on its rounding error."""
     strongest = simd.zeros(work.coefs, LANES)
     for source in range(len(work.signals)):
         strongest = simd.maximum(strongest, simd.load(work.energies, (source,), LANES))
+    growth = (simd.load(work.traces, (), LANES) + 4) * (ROUNDING * simd.epsilon(work.coefs))
+    return strongest, simd.load(work.bases, (), LANES) * growth
+
+
+@inlined
+def _review(n_chosen: int, work: Workspace) -> tuple[int, int]:
+    """Round the coefficients to int16; return the lanes that are finished, and those to rebase."""
+    strongest, doubt = _energy_left(work)
     overflowed = screen.round_coefs(n_chosen, work)
     bases, goals = simd.load(work.bases, (), LANES), simd.load(work.goals, (), LANES)
-    doubt = bases * (simd.load(work.traces, (), LANES) + 4) * (ROUNDING * simd.epsilon(work.coefs))
     # Shortlists lengthen with each atom, so an early rebase pays if enough steps remain.
     shrinkage = (5 + n_chosen) / 150 if len(work.support) - n_chosen >= 8 else 1 / 40
     inexact = simd.maximum(goals, bases * (shrinkage * shrinkage)) >= strongest - doubt

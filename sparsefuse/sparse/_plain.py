@@ -1,0 +1,208 @@
+"""Running a solver that takes one signal at a time over blocks, in as few digits as will do."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from sparsefuse import _checks
+from sparsefuse._numba import simd
+from sparsefuse._numba.jit import inlined, kernel
+from sparsefuse._numba.matmul import WIDE, WIDTH, multiply
+from sparsefuse.sparse import _active_set as sets
+from sparsefuse.sparse._active_set import ActiveSet, Dictionary
+from sparsefuse.sparse._atoms import peaks_of
+from sparsefuse.sparse._codes import Codes
+
+_FIRST_ROOM = 48  # Atoms a code
+_MAX_GRAM_BYTES = 2**28
+_CORRELATIONS_AT_ONCE = 2**16
+
+
+class Goal(NamedTuple):
+    penalty: float
+    max_error: float
+    is_bounded: bool
+    """Whether there is a `max_error`."""
+    n_atoms: int
+    is_positive: bool
+
+
+class Block(NamedTuple):
+    signals: NDArray[Any]
+    """Zero where they are not observed, and divided by their `units`."""
+    units: NDArray[np.float64]
+    masks: NDArray[Any]
+    """No rows, or one for each signal."""
+    firsts: NDArray[Any]
+    """The signals' correlations with the atoms."""
+    squares: NDArray[Any]
+    """The atoms' energies: one row, or under each signal's mask."""
+    ends: NDArray[np.int8]
+    indptr: NDArray[np.int32]
+    indices: NDArray[np.int32]
+    coefs: NDArray[Any]
+
+
+class PlainCoder:
+    """A dictionary and a goal, prepared once for any number of blocks and threads."""
+
+    def __init__(
+        self,
+        solve: Callable[..., int],
+        dictionary: NDArray[Any],
+        dtype: DTypeLike,
+        goal: Goal,
+        n_signals: int,
+        ridge: float = 0.0,
+    ) -> None:
+        """`n_signals` is how many unmasked ones to expect."""
+        _checks.require_finite(dictionary, "dictionary")
+        atoms = dictionary.astype(np.float64)
+        peaks = np.abs(atoms).max(axis=1, keepdims=True)
+        # Pursuit compares directions. The lasso weighs atoms by their norms, so all share a scale.
+        atoms /= (scales := _powers_of_two(peaks if goal.n_atoms else peaks.max(keepdims=True)))
+        norms = np.linalg.norm(atoms, axis=1, keepdims=True)
+        atoms /= (more := _powers_of_two(norms if goal.n_atoms else norms.max(keepdims=True)))
+        self._scales = (scales * more)[:, 0]
+        self._goal = goal._replace(penalty=goal.penalty / float(self._scales[0]))
+        self._ridge = ridge and ridge / float(self._scales[0]) ** 2
+        self._solve, self._atoms, self._dtype = solve, atoms, np.dtype(dtype)
+        self._wants_gram = 8 * n_signals > len(atoms)
+        self._layouts: dict[Any, tuple[Dictionary, NDArray[Any]]] = {}
+        self._lock, self._local, self._room = threading.Lock(), threading.local(), _FIRST_ROOM
+        self.limit = goal.n_atoms or min(dictionary.shape)
+
+    def block_size(self, n_sources: int = 1) -> int:
+        return min(max(_CORRELATIONS_AT_ONCE // len(self._atoms) // 4 * 4, 16), 256)
+
+    def counted(
+        self, signals: NDArray[Any], masks: NDArray[Any] | None = None
+    ) -> tuple[Codes, int]:
+        """Code one source's block. Also return the number of signals that missed `max_error`."""
+        (signals,), dtype, parts = signals, self._dtype, []
+        while True:
+            atoms, squares = self._layout(dtype, masks is not None)
+            block = self._block(signals, masks, atoms, squares, room := self._room)
+            n_done = self._solve(block, atoms, self._goal, self._work(atoms, room))
+            parts.append((block, n_done))
+            if n_done == len(signals):
+                return self._joined(parts)
+            if (end := block.ends[n_done]) == sets.NOT_FINITE:
+                raise _checks.not_finite("signals")
+            if end == sets.NEEDS_ROOM:
+                self._room = max(self._room, 2 * room)
+            elif dtype == np.float64:
+                raise ValueError("the lasso's path does not end; add a ridge, however small")
+            else:
+                dtype = np.dtype(np.float64)
+            signals, masks = signals[n_done:], None if masks is None else masks[n_done:]
+
+    def _layout(self, dtype: np.dtype[Any], is_masked: bool) -> tuple[Dictionary, NDArray[Any]]:
+        """Return the atoms, and the squares of their columns."""
+        with self._lock:
+            if (dtype, is_masked) not in self._layouts:
+                n_atoms, n_features = self._atoms.shape
+                shape = simd.padded(n_atoms, WIDE), simd.padded(n_features, WIDTH)
+                has_gram = (
+                    self._wants_gram
+                    and not is_masked
+                    and shape[0] ** 2 * dtype.itemsize <= _MAX_GRAM_BYTES
+                )
+                rows, columns, gram = (
+                    simd.aligned_zeros(each, dtype)
+                    for each in (
+                        shape,
+                        (shape[1], shape[0] + WIDTH),
+                        (shape[0] * has_gram, shape[0] + WIDTH),
+                    )
+                )
+                rows[:n_atoms, :n_features] = self._atoms
+                columns[:, : shape[0]] = rows.T
+                multiply(rows[: len(gram)], columns, gram)
+                squares = np.square(columns[:, : shape[0]])
+                self._layouts[dtype, is_masked] = (
+                    Dictionary(rows, columns, gram, self._ridge),
+                    squares if is_masked else squares.sum(axis=0, keepdims=True),
+                )
+            return self._layouts[dtype, is_masked]
+
+    def _work(self, atoms: Dictionary, room: int) -> ActiveSet:
+        known, key = vars(self._local), str(id(atoms))
+        if key not in known or len(known[key].support) != room:
+            known[key] = sets.new_active_set(atoms, room)
+        return known[key]
+
+    def _block(
+        self, signals: NDArray[Any], masks: Any, atoms: Dictionary, squares: NDArray[Any], room: int
+    ) -> Block:
+        (count, n_features), (n_atoms, width), dtype = (
+            signals.shape,
+            atoms.rows.shape,
+            atoms.rows.dtype,
+        )
+        height = simd.padded(count, 4)
+        padded, seen = (
+            np.zeros((height, width), dtype),
+            np.zeros((height * (masks is not None), width), dtype),
+        )
+        np.copyto(padded[:count, :n_features], signals, "unsafe", True if masks is None else masks)
+        _rescale(padded, units := np.empty(height))
+        multiply(padded, atoms.columns, firsts := np.empty((height, n_atoms), dtype))
+        if masks is not None:
+            seen[:count, :n_features] = masks
+            multiply(seen, squares, squares := np.empty_like(firsts))
+        codes = (
+            np.zeros(count + 1, np.int32),
+            np.empty(count * room, np.int32),
+            np.empty(count * room),
+        )
+        return Block(padded, units, seen, firsts, squares, np.empty(count, np.int8), *codes)
+
+    def _joined(self, parts: list[tuple[Block, int]]) -> tuple[Codes, int]:
+        counts = np.concatenate([[0], *(np.diff(x.indptr[: n + 1]) for x, n in parts)])
+        indices = np.concatenate([x.indices[: x.indptr[n]] for x, n in parts])
+        coefs = np.concatenate([x.coefs[: x.indptr[n]] for x, n in parts])
+        coefs /= self._scales[indices if len(self._scales) > 1 else 0]
+        codes = Codes(
+            np.cumsum(counts, dtype=np.int32), indices, coefs.astype(self._dtype)[np.newaxis]
+        )
+        return codes, sum(int(x.ends[:n].sum()) for x, n in parts)
+
+
+def _powers_of_two(sizes: NDArray[Any]) -> NDArray[Any]:
+    """Dividing by them loses no digit."""
+    return np.ldexp(1.0, np.frexp(sizes)[1] - 1)
+
+
+@kernel
+def _rescale(signals: NDArray[Any], units: NDArray[np.float64]) -> None:
+    """Bring each peak near 1, so that no square overflows."""
+    for row in range(len(signals)):
+        units[row] = unit = simd.largest(simd.power_of_two_below(peaks_of(signals, row)))
+        for at in range(0, signals.shape[1], WIDTH):
+            simd.store(signals, (row, at), simd.load(signals, (row, at), WIDTH) * (1 / unit))
+
+
+@inlined
+def observe(block: Block, index: int, work: ActiveSet) -> None:
+    if len(block.masks):
+        count = 0
+        for feature in range(len(work.mask)):
+            work.mask[feature], work.observed[count] = block.masks[index, feature], feature
+            count += block.masks[index, feature] > 0
+        work.totals[1] = count
+
+
+@inlined
+def write(block: Block, index: int, count: int, work: ActiveSet) -> None:
+    size = block.indptr[index]
+    for slot in range(count):
+        block.indices[size], block.coefs[size] = (
+            work.support[slot],
+            work.kept[slot] * block.units[index],
+        )
+        size += work.kept[slot] != 0
+    block.indptr[index + 1] = size
