@@ -23,8 +23,11 @@ from sparsefuse._numba.matmul import WIDE, WIDTH
 DONE, UNMET, NOT_FINITE, NEEDS_ROOM, NEEDS_DIGITS = range(5)
 """How a signal's coding ends."""
 ROUNDING = 32  # Epsilons of a signal's norm, under which a correlation counts as none
-SINGLE_DIGITS = 1e-3  # Float32 serves while no energy is this small a part of its whole.
-_DEPENDENT = 1e-15
+_SINGLE_DIGITS = 1e3  # Float32 serves while rounding errors grow less than this.
+_DEPENDENT, _STALE = 1e14, 1e6  # Growths at which an atom may not join, and a factor is rebuilt
+ENERGY, LEFT, GROWTH, N_OBSERVED = range(4)
+"""Of `totals`: the signal's energy, the residual's, and the sum of all steps' growth of errors."""
+RACE = 2 * WIDTH
 _LANES = 8
 
 
@@ -43,6 +46,7 @@ class ActiveSet(NamedTuple):
     signs: NDArray[np.float64]
     coefs: NDArray[np.float64]
     slopes: NDArray[np.float64]
+    energies: NDArray[np.float64]
     kept: NDArray[np.float64]
     """The solver's own, one for each atom of the support."""
     factor: NDArray[np.float64]
@@ -53,16 +57,16 @@ class ActiveSet(NamedTuple):
     """The atoms' correlations with the signal itself."""
     correlations: NDArray[Any]
     drifts: NDArray[Any]
-    scores: NDArray[Any]
     openness: NDArray[Any]
     """0 for an atom that may not join, or else the factor of its score."""
+    numbers: NDArray[Any]
+    """The atoms' indices, as floats."""
     mask: NDArray[Any]
     """1 for each observed feature."""
     observed: NDArray[np.int32]
     blend: NDArray[Any]
     weights: NDArray[Any]
     totals: NDArray[np.float64]
-    """The residual's energy, and the number of observed features."""
 
 
 def new_active_set(atoms: Dictionary, room: int) -> ActiveSet:
@@ -70,78 +74,132 @@ def new_active_set(atoms: Dictionary, room: int) -> ActiveSet:
     width = simd.padded(room, _LANES)
     return ActiveSet(
         np.zeros(room, np.int32),
-        *simd.aligned_zeros((4, width), np.float64),
+        *simd.aligned_zeros((5, width), np.float64),
         *simd.aligned_zeros((2, room, width + _LANES), np.float64),
         simd.aligned_zeros((3, width), np.float64),
-        *simd.aligned_zeros((5, n_atoms), dtype),
+        *simd.aligned_zeros((4, n_atoms), dtype),
+        np.arange(n_atoms, dtype=dtype),
         np.ones(n_features, dtype),
         np.arange(n_features, dtype=np.int32),
         simd.aligned_zeros((n_features,), dtype),
         np.zeros(max(room, n_features), dtype),
-        np.array([0.0, n_features]),
+        np.array([0.0, 0, 0, n_features]),
     )
 
 
 @inlined
 def start(signal: NDArray[Any], first: NDArray[Any], work: ActiveSet) -> float:
     """Empty the support, and return the signal's energy."""
+    squares = simd.zeros(signal, WIDTH)
+    for at in range(0, len(signal), WIDTH):
+        values = simd.load(signal, (at,), WIDTH)
+        squares += values * values
+    work.totals[ENERGY] = simd.total(squares)
+    _empty(first, work)
+    return work.totals[ENERGY]
+
+
+@inlined
+def _empty(first: NDArray[Any], work: ActiveSet) -> None:
     for at in range(0, len(first), WIDE):
         values = simd.load(first, (at,), WIDE)
         simd.store(work.first, (at,), values)
         simd.store(work.correlations, (at,), values)
         simd.store(work.drifts, (at,), simd.zeros(first, WIDE))
-    squares = simd.zeros(signal, WIDTH)
-    for at in range(0, len(signal), WIDTH):
-        values = simd.load(signal, (at,), WIDTH)
-        squares += values * values
-    work.totals[0] = simd.total(squares)
-    return work.totals[0]
+    work.totals[LEFT], work.totals[GROWTH] = work.totals[ENERGY], 0
 
 
 @inlined
-def best_atom(scores: NDArray[Any], tops: Any) -> tuple[int, float]:
-    """`tops` is the running maximum of the scores' vectors."""
-    top = simd.largest(tops)
-    for at in range(0, len(scores), WIDE):
-        found = simd.load(scores, (at,), WIDE) >= top
-        if found:
-            return at + simd.lowest_bit(found), np.float64(top)
-    return 0, 0.0
+def needs_digits(is_bounded: bool, enough: float, work: ActiveSet) -> bool:
+    """Whether float32 is too coarse for the steps so far, or to tell when `enough` is left."""
+    is_fine = is_bounded and enough * _SINGLE_DIGITS < work.totals[ENERGY]
+    return work.first.itemsize == 4 and (is_fine or work.totals[GROWTH] > _SINGLE_DIGITS)
+
+
+@inlined
+def first_leader(work: ActiveSet) -> Any:
+    """A leader is a vector each of the best atoms so far, and of their scores' two terms."""
+    zero = simd.zeros(work.first, RACE)
+    return zero, zero, zero + 1
+
+
+@inlined
+def challenged(leader: Any, at: int, sizes: Any, gaps: Any, work: ActiveSet) -> Any:
+    """The atoms from `at` score sizes / gaps. Comparing products spares the division."""
+    atoms, top, under = leader
+    ours, theirs = sizes * under, top * gaps
+    return (
+        simd.if_greater(ours, theirs, simd.load(work.numbers, (at,), RACE), atoms),
+        simd.if_greater(ours, theirs, sizes, top),
+        simd.if_greater(ours, theirs, gaps, under),
+    )
+
+
+@inlined
+def winner(leader: Any) -> tuple[int, float]:
+    atoms, top, under = leader
+    scores = top / under
+    best = simd.largest(scores)
+    return int(
+        -simd.largest(simd.if_greater(best - 0 * scores, scores, -math.inf, 0 - atoms))
+    ), np.float64(best)
 
 
 @subroutine
-def join(atom: int, sign: float, n: int, atoms: Dictionary, work: ActiveSet) -> float:
-    """Add an atom to a support of `n`, and return its energy's share off their span.
+def join(atom: int, sign: float, n: int, is_last: bool, atoms: Dictionary, work: ActiveSet) -> int:
+    """Add an atom to a support of `n`, unless it lies in their span; return the new size.
 
-    If that is 0, it lies in the span, and nothing has changed.
+    If it `is_last`, the correlations are not brought up to date.
     """
     overlaps, along, row = work.small[0], work.small[1], work.factor[n]
     for slot in range(n):
         overlaps[slot] = _overlap(atom, work.support[slot], atoms, work)
-    own = _overlap(atom, atom, atoms, work) + atoms.ridge
+    work.energies[n] = distance = size = _overlap(atom, atom, atoms, work) + atoms.ridge
     _combine(overlaps, work.transposed, n, along)
-    distance = own
+    _combine(along, work.factor, n, row)
     for slot in range(n):
         distance -= along[slot] * along[slot]
-    if not distance > _DEPENDENT * own:
-        return 0.0
+        size += row[slot] * row[slot] * work.energies[slot]
+    is_independent = distance * _DEPENDENT > size
+    work.totals[GROWTH] += size / distance if is_independent else _STALE
+    if not is_independent:
+        return n
     scale = 1 / math.sqrt(distance)
-    _combine(along, work.factor, n, row)
     for slot in range(n):
         work.transposed[slot, n] = row[slot] = -scale * row[slot]
         work.transposed[n, slot] = work.factor[slot, n] = 0
     work.transposed[n, n] = row[n] = scale
     work.support[n], work.signs[n] = atom, sign
-    work.coefs[n] = work.slopes[n] = work.kept[n] = 0
+    work.coefs[n] = work.slopes[n] = 0
     fit, lean = scale * work.correlations[atom], scale * (sign - work.drifts[atom])
-    work.totals[0] -= fit * fit
-    _move(n, fit, lean, atoms, work)
-    return distance / own
+    work.totals[LEFT] -= fit * fit
+    _move(n, fit, lean, work)
+    if not is_last:
+        _spread(n, fit, lean, atoms, work)
+    return n + 1
 
 
 @subroutine
-def leave(slot: int, n: int, atoms: Dictionary, work: ActiveSet) -> None:
-    """Remove an atom from a support of `n`. The last takes its slot."""
+def leave(slot: int, n: int, atoms: Dictionary, work: ActiveSet) -> int:
+    """Remove an atom from a support of `n`, and return the new size. The last takes its slot."""
+    is_stale = work.totals[GROWTH] > _STALE  # A reflection would leave few digits.
+    if not is_stale:
+        _reflect(slot, n, atoms, work)
+    work.support[slot] = work.support[n - 1]
+    for values in work.signs, work.coefs, work.slopes, work.energies, work.kept:
+        values[slot] = values[n - 1]
+    if not is_stale:
+        return n - 1
+    _empty(work.first, work)
+    count = 0
+    for at in range(n - 1):
+        work.kept[count] = work.kept[at]
+        count = join(work.support[at], work.signs[at], count, False, atoms, work)
+    return count
+
+
+@inlined
+def _reflect(slot: int, n: int, atoms: Dictionary, work: ActiveSet) -> None:
     last, mirror, image, factor = n - 1, work.small[0], work.small[1], work.factor
     energy = 0.0
     for row in range(n):
@@ -159,11 +217,9 @@ def leave(slot: int, n: int, atoms: Dictionary, work: ActiveSet) -> None:
     for at in range(n):
         fit += factor[last, at] * work.first[work.support[at]]
         lean += factor[last, at] * work.signs[at]
-    work.totals[0] += fit * fit
-    _move(last, -fit, -lean, atoms, work)
-    work.support[slot] = work.support[last]
-    for values in work.signs, work.coefs, work.slopes, work.kept:
-        values[slot] = values[last]
+    work.totals[LEFT] += fit * fit
+    _move(last, -fit, -lean, work)
+    _spread(last, -fit, -lean, atoms, work)
     for row in range(last):
         factor[row, slot] = factor[row, last]
         for at in range(last):
@@ -196,12 +252,19 @@ def _combine(weights: NDArray[Any], rows: NDArray[Any], n: int, out: NDArray[Any
 
 
 @inlined
-def _move(last: int, fit: float, lean: float, atoms: Dictionary, work: ActiveSet) -> None:
+def _move(last: int, fit: float, lean: float, work: ActiveSet) -> None:
     """Go along the factor's row `last`: the coefficients by `fit`, and the slopes by `lean`."""
+    for at in range(0, last + 1, _LANES):
+        row = simd.load(work.factor, (last, at), _LANES)
+        simd.store(work.coefs, (at,), simd.load(work.coefs, (at,), _LANES) + row * fit)
+        simd.store(work.slopes, (at,), simd.load(work.slopes, (at,), _LANES) + row * lean)
+
+
+@inlined
+def _spread(last: int, fit: float, lean: float, atoms: Dictionary, work: ActiveSet) -> None:
+    """Let all atoms' correlations and drifts follow that `_move`."""
     row, weights, count = work.factor[last], work.weights, last + 1
     for slot in range(count):
-        work.coefs[slot] += fit * row[slot]
-        work.slopes[slot] += lean * row[slot]
         weights[slot] = row[slot]
     for slot in range(count if atoms.ridge else 0):
         work.correlations[work.support[slot]] -= fit * atoms.ridge * row[slot]
@@ -213,10 +276,10 @@ def _move(last: int, fit: float, lean: float, atoms: Dictionary, work: ActiveSet
             for slot in range(count):
                 blend += simd.load(atoms.rows, (chosen[slot], at), WIDTH) * weights[slot]
             simd.store(work.blend, (at,), blend)
-        matrix, chosen, count = atoms.columns, work.observed, int(work.totals[1])
+        matrix, chosen, count = atoms.columns, work.observed, int(work.totals[N_OBSERVED])
         for slot in range(count):
             weights[slot] = work.blend[chosen[slot]]
-    for at in range(0, len(work.scores), WIDE):
+    for at in range(0, len(work.first), WIDE):
         total = simd.zeros(weights, WIDE)
         for slot in range(count):
             values = simd.load(matrix, (simd.item(chosen, (slot,)), at), WIDE)

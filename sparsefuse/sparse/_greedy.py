@@ -7,21 +7,17 @@ from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._numba.matmul import WIDE
 from sparsefuse._numba.references import by_reference
 from sparsefuse.sparse import _active_set as sets
-from sparsefuse.sparse._active_set import ActiveSet, Dictionary
+from sparsefuse.sparse._active_set import RACE, ActiveSet, Dictionary
 from sparsefuse.sparse._plain import Block, Goal, observe, write
 
 
 @kernel
-def pick(block: Block, atoms: Dictionary, goal: Goal, work: ActiveSet) -> int:
-    """Code signals until one cannot be; return their number."""
+def pick(block: Block, atoms: Dictionary, goal: Goal, work: ActiveSet) -> None:
     block, atoms, work = by_reference(block), by_reference(atoms), by_reference(work)
     for index in range(len(block.ends)):
         observe(block, index, work)
         count, block.ends[index] = _pick(block, index, atoms, goal, work)
-        if block.ends[index] > sets.UNMET:
-            return index
         write(block, index, count, work)
-    return len(block.ends)
 
 
 @inlined
@@ -29,13 +25,11 @@ def _pick(
     block: Block, index: int, atoms: Dictionary, goal: Goal, work: ActiveSet
 ) -> tuple[int, int]:
     energy = sets.start(block.signals[index], block.firsts[index], work)
-    is_single, enough = work.scores.itemsize == 4, (goal.max_error / block.units[index]) ** 2
+    enough = (goal.max_error / block.units[index]) ** 2
     if not math.isfinite(energy):
         return 0, sets.NOT_FINITE
-    if is_single and goal.is_bounded and enough < sets.SINGLE_DIGITS * energy:
-        return 0, sets.NEEDS_DIGITS
     rounding, squares = (
-        sets.ROUNDING * simd.epsilon(work.scores),
+        sets.ROUNDING * simd.epsilon(work.first),
         block.squares[index % len(block.squares)],
     )
     for at in range(0, len(squares), WIDE):  # Atoms are compared by direction.
@@ -45,17 +39,17 @@ def _pick(
         )
     n = 0
     for _ in range(len(squares) + 100 * len(work.support)):
-        if n == goal.n_atoms or (goal.is_bounded and work.totals[0] <= enough):
+        if n == goal.n_atoms or (goal.is_bounded and work.totals[sets.LEFT] <= enough):
             break
         atom, score = _most_correlated(goal.is_positive, work)
         if score <= rounding * math.sqrt(energy):
             break
         if n == len(work.support):
             return 0, sets.NEEDS_ROOM
-        share = sets.join(atom, 0.0, n, atoms, work)
-        if is_single and share < sets.SINGLE_DIGITS:
+        work.openness[atom] = work.kept[n] = 0
+        n = sets.join(atom, 0.0, n, n + 1 == goal.n_atoms and not goal.is_positive, atoms, work)
+        if sets.needs_digits(goal.is_bounded, enough, work):
             return 0, sets.NEEDS_DIGITS
-        work.openness[atom], n = 0, n + (share > 0)
         while goal.is_positive:
             slot = _first_to_turn_negative(n, work)
             if slot < 0:
@@ -63,23 +57,22 @@ def _pick(
             leaving = work.support[slot]
             if leaving != atom:  # Only rounding would undo the choice.
                 work.openness[leaving] = 1 / math.sqrt(squares[leaving])
-            sets.leave(slot, n, atoms, work)
-            n -= 1
+            n = sets.leave(slot, n, atoms, work)
         for at in range(n):
             work.kept[at] = work.coefs[at]
-    is_unmet = goal.is_bounded and work.totals[0] > enough + rounding * energy
+    is_unmet = goal.is_bounded and work.totals[sets.LEFT] > enough + rounding * energy
     return n, sets.UNMET if is_unmet else sets.DONE
 
 
 @inlined
 def _most_correlated(is_positive: bool, work: ActiveSet) -> tuple[int, float]:
-    tops = simd.zeros(work.scores, WIDE)
-    for at in range(0, len(work.scores), WIDE):
-        scores = simd.load(work.correlations, (at,), WIDE) * simd.load(work.openness, (at,), WIDE)
-        scores = scores if is_positive else abs(scores)
-        simd.store(work.scores, (at,), scores)
-        tops = simd.maximum(tops, scores)
-    return sets.best_atom(work.scores, tops)
+    leader = sets.first_leader(work)
+    for at in range(0, len(work.first), RACE):
+        scores = simd.load(work.correlations, (at,), RACE) * simd.load(work.openness, (at,), RACE)
+        leader = sets.challenged(
+            leader, at, scores if is_positive else abs(scores), leader[2], work
+        )
+    return sets.winner(leader)
 
 
 @inlined

@@ -1,29 +1,22 @@
-"""The lasso, by following its solution as the penalty falls (Osborne, Presnell and Turlach, 2000)."""
+"""The lasso, by following its solution as the penalty falls (Osborne et al., 2000)."""
 
 import math
 
 from sparsefuse._numba import simd
 from sparsefuse._numba.jit import inlined, kernel
-from sparsefuse._numba.matmul import WIDE
 from sparsefuse._numba.references import by_reference
 from sparsefuse.sparse import _active_set as sets
-from sparsefuse.sparse._active_set import ActiveSet, Dictionary
+from sparsefuse.sparse._active_set import RACE, ActiveSet, Dictionary
 from sparsefuse.sparse._plain import Block, Goal, observe, write
-
-_STALE = 1e-6  # Once an atom with less of its energy off the span has left, the factor is rebuilt.
 
 
 @kernel
-def follow(block: Block, atoms: Dictionary, goal: Goal, work: ActiveSet) -> int:
-    """Code signals until one cannot be; return their number."""
+def follow(block: Block, atoms: Dictionary, goal: Goal, work: ActiveSet) -> None:
     block, atoms, work = by_reference(block), by_reference(atoms), by_reference(work)
     for index in range(len(block.ends)):
         observe(block, index, work)
         count, block.ends[index] = _follow(block, index, atoms, goal, work)
-        if block.ends[index] > sets.UNMET:
-            return index
         write(block, index, count, work)
-    return len(block.ends)
 
 
 @inlined
@@ -31,16 +24,16 @@ def _follow(
     block: Block, index: int, atoms: Dictionary, goal: Goal, work: ActiveSet
 ) -> tuple[int, int]:
     energy = sets.start(block.signals[index], block.firsts[index], work)
-    is_single, unit = work.scores.itemsize == 4, block.units[index]
+    unit = block.units[index]
     least, enough = goal.penalty / unit, (goal.max_error / unit) ** 2
     if not math.isfinite(energy):
         return 0, sets.NOT_FINITE
-    if is_single and goal.is_bounded and enough < sets.SINGLE_DIGITS * energy:
-        return 0, sets.NEEDS_DIGITS
-    floor = sets.ROUNDING * simd.epsilon(work.scores) * math.sqrt(energy)
+    floor = sets.ROUNDING * simd.epsilon(work.first) * math.sqrt(energy)
     work.openness[:] = 1
-    n, penalty, weakest = 0, math.inf, 1.0
+    n, penalty = 0, math.inf
     for _ in range(100 * len(work.support)):  # Rounding might cycle among ties.
+        if sets.needs_digits(goal.is_bounded, enough, work):
+            break
         atom, joins_at = _next_to_join(floor, goal.is_positive, work)
         slot, leaves_at = _next_to_leave(n, work)
         event = min(max(joins_at, leaves_at), penalty)
@@ -56,40 +49,32 @@ def _follow(
             return n, sets.UNMET if is_unmet else sets.DONE
         penalty = event
         if leaves_at >= joins_at:
+            n = sets.leave(slot, n, atoms, work)
             work.openness[:] = 1  # What lay in the span may do so no longer.
-            sets.leave(slot, n, atoms, work)
-            n -= 1
-            if weakest < _STALE:
-                n, weakest = _rebuilt(block, index, n, atoms, work)
             for at in range(n):
                 work.openness[work.support[at]] = 0
-            continue
-        if n == len(work.support):
+        elif n == len(work.support):
             return 0, sets.NEEDS_ROOM
-        share = sets.join(atom, math.copysign(1.0, work.correlations[atom]), n, atoms, work)
-        if is_single and share < sets.SINGLE_DIGITS:
-            return 0, sets.NEEDS_DIGITS
-        work.openness[atom] = 0
-        if share:
-            n, weakest = n + 1, min(weakest, share)
+        else:
+            n = sets.join(atom, math.copysign(1.0, work.correlations[atom]), n, False, atoms, work)
+            work.openness[atom] = 0
     return 0, sets.NEEDS_DIGITS
 
 
 @inlined
 def _next_to_join(floor: float, is_positive: bool, work: ActiveSet) -> tuple[int, float]:
     """An atom joins at the penalty that its correlation then equals."""
-    tops, least = simd.zeros(work.scores, WIDE), simd.epsilon(work.scores)
-    for at in range(0, len(work.scores), WIDE):
-        correlations = simd.load(work.correlations, (at,), WIDE)
-        drifts = simd.load(work.drifts, (at,), WIDE)
-        sizes = (correlations if is_positive else abs(correlations)) * simd.load(
-            work.openness, (at,), WIDE
+    leader, least = sets.first_leader(work), simd.epsilon(work.first)
+    for at in range(0, len(work.first), RACE):
+        correlations, drifts = (
+            simd.load(work.correlations, (at,), RACE),
+            simd.load(work.drifts, (at,), RACE),
         )
+        sizes = correlations if is_positive else abs(correlations)
+        sizes = simd.if_greater(sizes, floor, sizes * simd.load(work.openness, (at,), RACE), 0)
         gaps = simd.maximum(simd.if_greater(correlations, 0, 1 - drifts, 1 + drifts), least)
-        scores = simd.if_greater(sizes, floor, sizes / gaps, 0)
-        simd.store(work.scores, (at,), scores)
-        tops = simd.maximum(tops, scores)
-    return sets.best_atom(work.scores, tops)
+        leader = sets.challenged(leader, at, sizes, gaps, work)
+    return sets.winner(leader)
 
 
 @inlined
@@ -106,7 +91,7 @@ def _next_to_leave(n: int, work: ActiveSet) -> tuple[int, float]:
 @inlined
 def _error_terms(n: int, ridge: float, work: ActiveSet) -> tuple[float, float, float]:
     """The residual's energy is a + 2 b λ + c λ². The ridge's own term is no part of it."""
-    a, b, c = work.totals[0], 0.0, 0.0
+    a, b, c = work.totals[sets.LEFT], 0.0, 0.0
     for at in range(n):
         coef, slope = work.coefs[at], work.slopes[at]
         a, b, c = (
@@ -131,16 +116,3 @@ def _penalty_for(enough: float, n: int, ridge: float, work: ActiveSet) -> float:
         return math.inf if a <= enough else 0.0
     square = b * b + c * (enough - a)
     return max((math.sqrt(square) - b) / c, 0.0) if square > 0 and c > 0 else 0.0
-
-
-@inlined
-def _rebuilt(
-    block: Block, index: int, n: int, atoms: Dictionary, work: ActiveSet
-) -> tuple[int, float]:
-    sets.start(block.signals[index], block.firsts[index], work)
-    count, weakest = 0, 1.0
-    for at in range(n):
-        share = sets.join(work.support[at], work.signs[at], count, atoms, work)
-        if share:
-            count, weakest = count + 1, min(weakest, share)
-    return count, weakest

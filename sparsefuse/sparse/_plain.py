@@ -18,7 +18,7 @@ from sparsefuse.sparse._codes import Codes
 
 _FIRST_ROOM = 48  # Atoms a code
 _MAX_GRAM_BYTES = 2**28
-_CORRELATIONS_AT_ONCE = 2**16
+_CORRELATIONS_AT_ONCE = 2**17
 
 
 class Goal(NamedTuple):
@@ -46,12 +46,26 @@ class Block(NamedTuple):
     coefs: NDArray[Any]
 
 
+class _Rows(NamedTuple):
+    indptr: NDArray[Any]
+    indices: NDArray[np.int32]
+    data: NDArray[np.float64]
+
+    def filled(self, empty: NDArray[np.intp], others: _Rows) -> _Rows:
+        """Put other rows in the place of these empty ones."""
+        counts = np.diff(self.indptr)
+        counts[empty] = np.diff(others.indptr)
+        places = self.indptr[empty].repeat(counts[empty])
+        arrays = (np.insert(x, places, y) for x, y in zip(self[1:], others[1:], strict=True))
+        return _Rows(np.cumulative_sum(counts, dtype=np.int32, include_initial=True), *arrays)
+
+
 class PlainCoder:
     """A dictionary and a goal, prepared once for any number of blocks and threads."""
 
     def __init__(
         self,
-        solve: Callable[..., int],
+        solve: Callable[..., None],
         dictionary: NDArray[Any],
         dtype: DTypeLike,
         goal: Goal,
@@ -76,29 +90,42 @@ class PlainCoder:
         self.limit = goal.n_atoms or min(dictionary.shape)
 
     def block_size(self, n_sources: int = 1) -> int:
-        return min(max(_CORRELATIONS_AT_ONCE // len(self._atoms) // 4 * 4, 16), 256)
+        return min(max(_CORRELATIONS_AT_ONCE // len(self._atoms) // 4 * 4, 16), 512)
 
     def counted(
         self, signals: NDArray[Any], masks: NDArray[Any] | None = None
     ) -> tuple[Codes, int]:
         """Code one source's block. Also return the number of signals that missed `max_error`."""
-        (signals,), dtype, parts = signals, self._dtype, []
-        while True:
-            atoms, squares = self._layout(dtype, masks is not None)
-            block = self._block(signals, masks, atoms, squares, room := self._room)
-            n_done = self._solve(block, atoms, self._goal, self._work(atoms, room))
-            parts.append((block, n_done))
-            if n_done == len(signals):
-                return self._joined(parts)
-            if (end := block.ends[n_done]) == sets.NOT_FINITE:
-                raise _checks.not_finite("signals")
-            if end == sets.NEEDS_ROOM:
-                self._room = max(self._room, 2 * room)
-            elif dtype == np.float64:
-                raise ValueError("the lasso's path does not end; add a ridge, however small")
-            else:
-                dtype = np.dtype(np.float64)
-            signals, masks = signals[n_done:], None if masks is None else masks[n_done:]
+        codes, ends = self._solved(signals[0], masks, self._dtype)
+        coefs = codes.data / self._scales[codes.indices if len(self._scales) > 1 else 0]
+        return Codes(codes.indptr, codes.indices, coefs.astype(self._dtype)[np.newaxis]), int(
+            ends.sum()
+        )
+
+    def _solved(
+        self, signals: NDArray[Any], masks: Any, dtype: np.dtype[Any]
+    ) -> tuple[_Rows, NDArray[Any]]:
+        """Those that need more room, or else more digits, are solved again."""
+        atoms, squares = self._layout(dtype, masks is not None)
+        block = self._block(signals, masks, atoms, squares, room := self._room)
+        self._solve(block, atoms, self._goal, self._work(atoms, room))
+        ends, size = block.ends, block.indptr[-1]
+        codes = _Rows(block.indptr, block.indices[:size], block.coefs[:size])
+        if ends.max(initial=0) <= sets.UNMET:
+            return codes, ends
+        if sets.NOT_FINITE in ends:
+            raise _checks.not_finite("signals")
+        if sets.NEEDS_ROOM in ends:
+            self._room = max(self._room, 2 * room)
+        elif dtype == np.float64:
+            raise ValueError("the lasso's path does not end; add a ridge, however small")
+        else:
+            dtype = np.dtype(np.float64)
+        again = np.flatnonzero(ends > sets.UNMET)
+        more, ends[again] = self._solved(
+            signals[again], None if masks is None else masks[again], dtype
+        )
+        return codes.filled(again, more), ends
 
     def _layout(self, dtype: np.dtype[Any], is_masked: bool) -> tuple[Dictionary, NDArray[Any]]:
         """Return the atoms, and the squares of their columns."""
@@ -161,16 +188,6 @@ class PlainCoder:
         )
         return Block(padded, units, seen, firsts, squares, np.empty(count, np.int8), *codes)
 
-    def _joined(self, parts: list[tuple[Block, int]]) -> tuple[Codes, int]:
-        counts = np.concatenate([[0], *(np.diff(x.indptr[: n + 1]) for x, n in parts)])
-        indices = np.concatenate([x.indices[: x.indptr[n]] for x, n in parts])
-        coefs = np.concatenate([x.coefs[: x.indptr[n]] for x, n in parts])
-        coefs /= self._scales[indices if len(self._scales) > 1 else 0]
-        codes = Codes(
-            np.cumsum(counts, dtype=np.int32), indices, coefs.astype(self._dtype)[np.newaxis]
-        )
-        return codes, sum(int(x.ends[:n].sum()) for x, n in parts)
-
 
 def _powers_of_two(sizes: NDArray[Any]) -> NDArray[Any]:
     """Dividing by them loses no digit."""
@@ -193,7 +210,7 @@ def observe(block: Block, index: int, work: ActiveSet) -> None:
         for feature in range(len(work.mask)):
             work.mask[feature], work.observed[count] = block.masks[index, feature], feature
             count += block.masks[index, feature] > 0
-        work.totals[1] = count
+        work.totals[sets.N_OBSERVED] = count
 
 
 @inlined

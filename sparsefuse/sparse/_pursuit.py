@@ -78,7 +78,8 @@ def pursue(
         _write(first, n_lanes, atoms, work, indptr, indices, coefs)
         if max_error:
             strongest, doubt = _energy_left(work)
-            enough = simd.load(work.goals, (), LANES) + simd.load(work.noise, (), LANES) + doubt
+            noise = simd.load(work.noise, (), LANES) * simd.load(work.bases, (), LANES)
+            enough = simd.load(work.goals, (), LANES) + doubt + 2 * simd.sqrt(noise)
             n_unmet += simd.bit_count((strongest > enough) & ((1 << n_lanes) - 1))
     return n_unmet
 

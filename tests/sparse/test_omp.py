@@ -301,7 +301,7 @@ def test_values_that_are_not_finite_are_named(omp, name, bad, dtype):
     [
         ({"dictionary": np.ones((64, 256))}, rf"must have shape \(n_atoms, {N_FEATURES}\)"),
         ({"dictionary": np.ones((0, N_FEATURES))}, "not be empty"),
-        ({"signals": np.ones(64)}, r"signals must have shape \(n_signals, n_features\)"),
+        ({"signals": np.ones((2, 2, 64))}, r"signals must have shape \(n_signals, n_features\)"),
         ({"signals": np.ones((2, 64), complex)}, "real numbers"),
         ({"n_nonzero_coefs": 0}, "n_nonzero_coefs"),
         ({"n_nonzero_coefs": 2.5}, "n_nonzero_coefs"),
