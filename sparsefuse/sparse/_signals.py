@@ -48,14 +48,14 @@ class Signals(NamedTuple):
     def n_unmasked(self) -> int:
         return self.rows.shape[0] if self.mask is None else 0
 
-    def coded(self, coder: Any, n_atoms: int, n_threads: int) -> csr_array:
-        """Take each block through `coder.counted`."""
+    def coded(self, coder: Any, n_atoms: int, n_threads: int, warns: bool = True) -> csr_array:
+        """Take each block through `coder.counted`. It `warns` of a `max_error` that is missed."""
 
-        def code(block: slice) -> Any:
+        def code(block: slice) -> tuple[Codes, int]:
             rows = self.rows[block].toarray() if issparse(self.rows) else self.rows[block]
-            return coder.counted(
-                rows[np.newaxis], *([] if self.mask is None else [self.mask[block]])
-            )
+            masks = [] if self.mask is None else [self.mask[block]]
+            codes, n_unmet = coder.counted(rows[np.newaxis], *masks)
+            return codes, n_unmet * warns
 
         parts = map_blocks(
             code, spans(n_signals := self.rows.shape[0], coder.block_size(1)), n_threads
