@@ -32,8 +32,12 @@ def padded(length: int, multiple: int) -> int:
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Return zeros that start on a cache line, so that no vector straddles two."""
-    buffer = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return aligned(shape, dtype, np.zeros)
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike, make: Any = np.empty) -> NDArray[Any]:
+    """Return an array that starts on a cache line, so that no vector straddles two."""
+    buffer = make(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % CACHE_LINE)
 
 

@@ -27,7 +27,7 @@ _SINGLE_DIGITS = 1e3  # Float32 serves while rounding errors grow less than this
 _DEPENDENT, _STALE = 1e14, 1e6  # Growths at which an atom may not join, and a factor is rebuilt
 ENERGY, LEFT, GROWTH, N_OBSERVED = range(4)
 """Of `totals`: the signal's energy, the residual's, and the sum of all steps' growth of errors."""
-RACE = 2 * WIDTH
+_RACE_BYTES = 2 * simd.REGISTER_BYTES
 _LANES = 8
 
 
@@ -57,10 +57,10 @@ class ActiveSet(NamedTuple):
     """The atoms' correlations with the signal itself."""
     correlations: NDArray[Any]
     drifts: NDArray[Any]
-    openness: NDArray[Any]
-    """0 for an atom that may not join, or else the factor of its score."""
-    numbers: NDArray[Any]
-    """The atoms' indices, as floats."""
+    hurdles: NDArray[Any]
+    """The solver's own measure of each atom, infinite for one that may not join."""
+    lanes: NDArray[Any]
+    """0, 1, 2, and so on, as floats."""
     mask: NDArray[Any]
     """1 for each observed feature."""
     observed: NDArray[np.int32]
@@ -78,7 +78,7 @@ def new_active_set(atoms: Dictionary, room: int) -> ActiveSet:
         *simd.aligned_zeros((2, room, width + _LANES), np.float64),
         simd.aligned_zeros((3, width), np.float64),
         *simd.aligned_zeros((4, n_atoms), dtype),
-        np.arange(n_atoms, dtype=dtype),
+        np.arange(WIDE, dtype=dtype),
         np.ones(n_features, dtype),
         np.arange(n_features, dtype=np.int32),
         simd.aligned_zeros((n_features,), dtype),
@@ -118,31 +118,31 @@ def needs_digits(is_bounded: bool, enough: float, work: ActiveSet) -> bool:
 
 @inlined
 def first_leader(work: ActiveSet) -> Any:
-    """A leader is a vector each of the best atoms so far, and of their scores' two terms."""
-    zero = simd.zeros(work.first, RACE)
+    """For each lane, a leader holds the start of the best run so far, and its score's terms."""
+    zero = simd.zeros(work.first, simd.lanes_in(work.first, _RACE_BYTES))
     return zero, zero, zero + 1
 
 
 @inlined
-def challenged(leader: Any, at: int, sizes: Any, gaps: Any, work: ActiveSet) -> Any:
+def challenged(leader: Any, at: int, sizes: Any, gaps: Any) -> Any:
     """The atoms from `at` score sizes / gaps. Comparing products spares the division."""
-    atoms, top, under = leader
+    starts, top, under = leader
     ours, theirs = sizes * under, top * gaps
     return (
-        simd.if_greater(ours, theirs, simd.load(work.numbers, (at,), RACE), atoms),
+        simd.if_greater(ours, theirs, at, starts),
         simd.if_greater(ours, theirs, sizes, top),
         simd.if_greater(ours, theirs, gaps, under),
     )
 
 
 @inlined
-def winner(leader: Any) -> tuple[int, float]:
-    atoms, top, under = leader
-    scores = top / under
+def winner(leader: Any, work: ActiveSet) -> tuple[int, float]:
+    """Return the first of the best atoms, and its score."""
+    starts, top, under = leader
+    atoms, scores = starts + simd.load(work.lanes, (), simd.lanes_of(top)), top / under
     best = simd.largest(scores)
-    return int(
-        -simd.largest(simd.if_greater(best - 0 * scores, scores, -math.inf, 0 - atoms))
-    ), np.float64(best)
+    negated = simd.if_greater(best - scores, 0, -math.inf, 0 - atoms)
+    return int(-simd.largest(negated)), np.float64(best)
 
 
 @subroutine

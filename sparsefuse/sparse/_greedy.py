@@ -7,7 +7,7 @@ from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._numba.matmul import WIDE
 from sparsefuse._numba.references import by_reference
 from sparsefuse.sparse import _active_set as sets
-from sparsefuse.sparse._active_set import RACE, ActiveSet, Dictionary
+from sparsefuse.sparse._active_set import ActiveSet, Dictionary
 from sparsefuse.sparse._plain import Block, Goal, observe, write
 
 
@@ -28,25 +28,21 @@ def _pick(
     enough = (goal.max_error / block.units[index]) ** 2
     if not math.isfinite(energy):
         return 0, sets.NOT_FINITE
-    rounding, squares = (
-        sets.ROUNDING * simd.epsilon(work.first),
-        block.squares[index % len(block.squares)],
-    )
+    rounding = sets.ROUNDING * simd.epsilon(work.first)
+    squares = block.squares[index % len(block.squares)]
     for at in range(0, len(squares), WIDE):  # Atoms are compared by direction.
         values = simd.load(squares, (at,), WIDE)
-        simd.store(
-            work.openness, (at,), simd.if_greater(values, rounding**2, 1 / simd.sqrt(values), 0)
-        )
+        simd.store(work.hurdles, (at,), simd.if_greater(values, rounding**2, values, math.inf))
     n = 0
     for _ in range(len(squares) + 100 * len(work.support)):
         if n == goal.n_atoms or (goal.is_bounded and work.totals[sets.LEFT] <= enough):
             break
         atom, score = _most_correlated(goal.is_positive, work)
-        if score <= rounding * math.sqrt(energy):
+        if score <= rounding * rounding * energy:
             break
         if n == len(work.support):
             return 0, sets.NEEDS_ROOM
-        work.openness[atom] = work.kept[n] = 0
+        work.hurdles[atom], work.kept[n] = math.inf, 0
         n = sets.join(atom, 0.0, n, n + 1 == goal.n_atoms and not goal.is_positive, atoms, work)
         if sets.needs_digits(goal.is_bounded, enough, work):
             return 0, sets.NEEDS_DIGITS
@@ -56,7 +52,7 @@ def _pick(
                 break
             leaving = work.support[slot]
             if leaving != atom:  # Only rounding would undo the choice.
-                work.openness[leaving] = 1 / math.sqrt(squares[leaving])
+                work.hurdles[leaving] = squares[leaving]
             n = sets.leave(slot, n, atoms, work)
         for at in range(n):
             work.kept[at] = work.coefs[at]
@@ -66,13 +62,14 @@ def _pick(
 
 @inlined
 def _most_correlated(is_positive: bool, work: ActiveSet) -> tuple[int, float]:
+    """Return the atom, and the energy that it would explain alone."""
     leader = sets.first_leader(work)
-    for at in range(0, len(work.first), RACE):
-        scores = simd.load(work.correlations, (at,), RACE) * simd.load(work.openness, (at,), RACE)
-        leader = sets.challenged(
-            leader, at, scores if is_positive else abs(scores), leader[2], work
-        )
-    return sets.winner(leader)
+    lanes = simd.lanes_of(leader[0])
+    for at in range(0, len(work.first), lanes):
+        values = simd.load(work.correlations, (at,), lanes)
+        sizes = values * (abs(values) if is_positive else values)
+        leader = sets.challenged(leader, at, sizes, simd.load(work.hurdles, (at,), lanes))
+    return sets.winner(leader, work)
 
 
 @inlined

@@ -6,7 +6,7 @@ from sparsefuse._numba import simd
 from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._numba.references import by_reference
 from sparsefuse.sparse import _active_set as sets
-from sparsefuse.sparse._active_set import RACE, ActiveSet, Dictionary
+from sparsefuse.sparse._active_set import ActiveSet, Dictionary
 from sparsefuse.sparse._plain import Block, Goal, observe, write
 
 
@@ -29,7 +29,7 @@ def _follow(
     if not math.isfinite(energy):
         return 0, sets.NOT_FINITE
     floor = sets.ROUNDING * simd.epsilon(work.first) * math.sqrt(energy)
-    work.openness[:] = 1
+    work.hurdles[:] = 1
     n, penalty = 0, math.inf
     for _ in range(100 * len(work.support)):  # Rounding might cycle among ties.
         if sets.needs_digits(goal.is_bounded, enough, work):
@@ -50,14 +50,14 @@ def _follow(
         penalty = event
         if leaves_at >= joins_at:
             n = sets.leave(slot, n, atoms, work)
-            work.openness[:] = 1  # What lay in the span may do so no longer.
+            work.hurdles[:] = 1  # What lay in the span may do so no longer.
             for at in range(n):
-                work.openness[work.support[at]] = 0
+                work.hurdles[work.support[at]] = math.inf
         elif n == len(work.support):
             return 0, sets.NEEDS_ROOM
         else:
             n = sets.join(atom, math.copysign(1.0, work.correlations[atom]), n, False, atoms, work)
-            work.openness[atom] = 0
+            work.hurdles[atom] = math.inf
     return 0, sets.NEEDS_DIGITS
 
 
@@ -65,16 +65,14 @@ def _follow(
 def _next_to_join(floor: float, is_positive: bool, work: ActiveSet) -> tuple[int, float]:
     """An atom joins at the penalty that its correlation then equals."""
     leader, least = sets.first_leader(work), simd.epsilon(work.first)
-    for at in range(0, len(work.first), RACE):
-        correlations, drifts = (
-            simd.load(work.correlations, (at,), RACE),
-            simd.load(work.drifts, (at,), RACE),
-        )
+    lanes = simd.lanes_of(leader[0])
+    for at in range(0, len(work.first), lanes):
+        correlations = simd.load(work.correlations, (at,), lanes)
+        drifts, ones = simd.load(work.drifts, (at,), lanes), simd.load(work.hurdles, (at,), lanes)
         sizes = correlations if is_positive else abs(correlations)
-        sizes = simd.if_greater(sizes, floor, sizes * simd.load(work.openness, (at,), RACE), 0)
-        gaps = simd.maximum(simd.if_greater(correlations, 0, 1 - drifts, 1 + drifts), least)
-        leader = sets.challenged(leader, at, sizes, gaps, work)
-    return sets.winner(leader)
+        gaps = simd.maximum(simd.if_greater(correlations, 0, ones - drifts, ones + drifts), least)
+        leader = sets.challenged(leader, at, simd.if_greater(sizes, floor, sizes, 0), gaps)
+    return sets.winner(leader, work)
 
 
 @inlined

@@ -90,7 +90,7 @@ class PlainCoder:
         self.limit = goal.n_atoms or min(dictionary.shape)
 
     def block_size(self, n_sources: int = 1) -> int:
-        return min(max(_CORRELATIONS_AT_ONCE // len(self._atoms) // 4 * 4, 16), 512)
+        return min(max(_CORRELATIONS_AT_ONCE // len(self._atoms) // 4 * 4, 16), 1024)
 
     def counted(
         self, signals: NDArray[Any], masks: NDArray[Any] | None = None
@@ -165,22 +165,16 @@ class PlainCoder:
     def _block(
         self, signals: NDArray[Any], masks: Any, atoms: Dictionary, squares: NDArray[Any], room: int
     ) -> Block:
-        (count, n_features), (n_atoms, width), dtype = (
-            signals.shape,
-            atoms.rows.shape,
-            atoms.rows.dtype,
-        )
-        height = simd.padded(count, 4)
-        padded, seen = (
-            np.zeros((height, width), dtype),
-            np.zeros((height * (masks is not None), width), dtype),
-        )
-        np.copyto(padded[:count, :n_features], signals, "unsafe", True if masks is None else masks)
-        _rescale(padded, units := np.empty(height))
-        multiply(padded, atoms.columns, firsts := np.empty((height, n_atoms), dtype))
+        (count, n_features), (n_atoms, width) = signals.shape, atoms.rows.shape
+        height, dtype = simd.padded(count, 4), atoms.rows.dtype
+        padded = simd.aligned_zeros((height, width), dtype)
+        seen = simd.aligned_zeros((height * (masks is not None), width), dtype)
+        padded[:count, :n_features] = signals
         if masks is not None:
             seen[:count, :n_features] = masks
-            multiply(seen, squares, squares := np.empty_like(firsts))
+            multiply(seen, squares, squares := simd.aligned((height, n_atoms), dtype))
+        _rescale(padded, seen, units := np.empty(height))
+        multiply(padded, atoms.columns, firsts := simd.aligned((height, n_atoms), dtype))
         codes = (
             np.zeros(count + 1, np.int32),
             np.empty(count * room, np.int32),
@@ -195,9 +189,12 @@ def _powers_of_two(sizes: NDArray[Any]) -> NDArray[Any]:
 
 
 @kernel
-def _rescale(signals: NDArray[Any], units: NDArray[np.float64]) -> None:
-    """Bring each peak near 1, so that no square overflows."""
+def _rescale(signals: NDArray[Any], masks: NDArray[Any], units: NDArray[np.float64]) -> None:
+    """Clear what is not observed, and bring each peak near 1, so that no square overflows."""
     for row in range(len(signals)):
+        for at in range(0, signals.shape[1] if len(masks) else 0, WIDTH):
+            seen, values = simd.load(masks, (row, at), WIDTH), simd.load(signals, (row, at), WIDTH)
+            simd.store(signals, (row, at), simd.if_greater(seen, 0, values, 0))
         units[row] = unit = simd.largest(simd.power_of_two_below(peaks_of(signals, row)))
         for at in range(0, signals.shape[1], WIDTH):
             simd.store(signals, (row, at), simd.load(signals, (row, at), WIDTH) * (1 / unit))
