@@ -72,7 +72,7 @@ class ActiveSet(NamedTuple):
 def new_active_set(atoms: Dictionary, room: int) -> ActiveSet:
     (n_atoms, n_features), dtype = atoms.rows.shape, atoms.rows.dtype
     width = simd.padded(room, _LANES)
-    return ActiveSet(
+    arrays = [
         np.zeros(room, np.int32),
         *simd.aligned_zeros((5, width), np.float64),
         *simd.aligned_zeros((2, room, width + _LANES), np.float64),
@@ -84,7 +84,8 @@ def new_active_set(atoms: Dictionary, room: int) -> ActiveSet:
         simd.aligned_zeros((n_features,), dtype),
         np.zeros(max(room, n_features), dtype),
         np.array([0.0, 0, 0, n_features]),
-    )
+    ]
+    return ActiveSet._make(arrays)
 
 
 @inlined

@@ -56,8 +56,11 @@ class _Rows(NamedTuple):
         counts = np.diff(self.indptr)
         counts[empty] = np.diff(others.indptr)
         places = self.indptr[empty].repeat(counts[empty])
-        arrays = (np.insert(x, places, y) for x, y in zip(self[1:], others[1:], strict=True))
-        return _Rows(np.cumulative_sum(counts, dtype=np.int32, include_initial=True), *arrays)
+        return _Rows(
+            np.cumulative_sum(counts, dtype=np.int32, include_initial=True),
+            np.insert(self.indices, places, others.indices),
+            np.insert(self.data, places, others.data),
+        )
 
 
 class PlainCoder:
