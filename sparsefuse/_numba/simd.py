@@ -179,6 +179,19 @@ def item(_: Any, array: Any, index: Any) -> Any:
 
 
 @_intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring a line into the second cache. It need not lie within the array."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = _address(context, builder, signature, arguments, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _I32(0), _I32(2), _I32(1)])
+
+    return types.void(array, index), build
+
+
+@_intrinsic
 def gather(_: Any, array: Any, offsets: Any) -> Any:
     """Read a contiguous array at a vector of flat offsets."""
 
@@ -557,6 +570,19 @@ def high_halves(_: Any, vector: Any) -> Any:
         return _high_halves(builder, arguments[0])
 
     return Vector(types.int16, vector.lanes)(vector), build
+
+
+@_intrinsic
+def zipped_high_halves(_: Any, even: Any, odd: Any) -> Any:
+    """Return the `high_halves` of two vectors, in turns."""
+    lanes = 2 * even.lanes
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        low = builder.lshr(arguments[0], ir.Constant(arguments[0].type, 16))
+        high = builder.and_(arguments[1], ir.Constant(arguments[1].type, -(2**16)))
+        return builder.bitcast(builder.or_(low, high), ir.VectorType(_I16, lanes))
+
+    return Vector(types.int16, lanes)(even, odd), build
 
 
 @_intrinsic

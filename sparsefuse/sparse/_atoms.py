@@ -9,28 +9,36 @@ from numpy.typing import DTypeLike, NDArray
 from sparsefuse import _checks
 from sparsefuse._numba import simd
 from sparsefuse._numba.jit import inlined, kernel
-from sparsefuse._numba.matmul import WIDTH, product, spaced_zeros
-from sparsefuse._threads import map_blocks, spans
-from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, MAX_GRAM_ATOMS, PANEL, Atoms
+from sparsefuse._numba.matmul import WIDTH, matmul
+from sparsefuse._threads import map_blocks
+from sparsefuse.sparse._layout import BLOCK, CACHE_BYTES, FULL_SCALE, PANEL, Atoms
+
+_MAX_GRAM_BYTES = 2**31
 
 
 def prepare_atoms(
-    dictionary: NDArray[Any], dtype: DTypeLike, n_selections: int, n_threads: int | None
+    dictionary: NDArray[Any], dtype: DTypeLike, n_signals: int, limit: int, n_threads: int | None
 ) -> Atoms:
-    """Lay out `dictionary` for about `n_selections` choices after each signal's first."""
-    n_atoms = simd.padded(len(dictionary), BLOCK)
+    """Lay out `dictionary` for about `n_signals` codes of `limit` atoms."""
+    n_atoms, itemsize = simd.padded(len(dictionary), BLOCK), np.dtype(dtype).itemsize
     n_features = simd.padded(dictionary.shape[1], WIDTH)
     n_panels = simd.padded(len(dictionary), PANEL) // PANEL
     # Without a Gram matrix each selection costs one pass over the dictionary, in int16.
-    passes_to_build = n_atoms * np.dtype(dtype).itemsize * (0.25 + 16 / n_features)
-    n_gram = n_atoms if n_atoms <= MAX_GRAM_ATOMS and passes_to_build < n_selections else 0
+    pays = n_atoms * itemsize * (0.15 + 16 / n_features) < n_signals * (limit - 1)
+    n_gram = n_atoms if pays and n_atoms**2 * (itemsize + 2) <= _MAX_GRAM_BYTES else 0
+    # With few atoms, exact products with all cost less than one for each that is chosen.
+    n_columns = simd.padded(len(dictionary), WIDTH)
+    most = min(64 * max(limit, 8), CACHE_BYTES // n_features) // itemsize
+    has_columns = n_gram > 0 and n_features >= 128 and n_columns <= most
     atoms = Atoms(
         rows=simd.aligned_zeros((n_atoms, n_features), dtype),
         inverse_norms=np.zeros(n_atoms, dtype),
         coarse_panels=simd.aligned_zeros((n_panels, n_features // 2, 2 * PANEL), np.int16),
         coarse_error=0.0,
-        gram=simd.aligned_zeros((n_gram, n_atoms), dtype),
-        coarse_gram=simd.aligned_zeros((n_atoms // BLOCK, n_gram, BLOCK), np.int16),
+        columns=simd.aligned((n_features * has_columns, n_columns * has_columns), dtype),
+        max_pending=n_features * 3 // 4 if n_gram else 0,
+        gram=simd.aligned((n_gram, n_atoms), dtype),
+        coarse_gram=simd.aligned((n_atoms // BLOCK, n_gram, BLOCK), np.int16),
     )
     atoms.rows[: len(dictionary), : dictionary.shape[1]] = dictionary
     pairs = np.empty(n_features // 2, np.int32)
@@ -38,6 +46,8 @@ def prepare_atoms(
     error = _normalise(atoms.rows, atoms.inverse_norms, pairs.view(np.int16), pairs, panels)
     if math.isnan(error):
         raise _checks.not_finite("dictionary")
+    if has_columns:
+        atoms.columns[:] = atoms.rows[:n_columns].T
     if n_gram:
         _fill_gram(atoms, n_threads)
     return atoms._replace(coarse_error=error)
@@ -51,17 +61,37 @@ def unit_rows(atoms: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def _fill_gram(atoms: Atoms, n_threads: int | None) -> None:
-    n_atoms, n_features = atoms.rows.shape
-    columns = spaced_zeros(n_features, n_atoms, atoms.rows.dtype)
-    columns[:] = atoms.rows.T
+    def fill(block: int) -> None:
+        columns = simd.aligned((atoms.rows.shape[1], BLOCK + WIDTH), atoms.rows.dtype)
+        columns[:, :BLOCK] = atoms.rows[block * BLOCK : (block + 1) * BLOCK].T
+        tile, mirror = simd.aligned((2, BLOCK, BLOCK + WIDTH), atoms.rows.dtype)
+        _fill_blocks(block, columns, tile, mirror, atoms)
 
-    def fill(span: slice) -> None:
-        strip = product(atoms.rows[span], columns[:, : span.stop])
-        atoms.gram[: span.start, span] = strip[:, : span.start].T
-        atoms.gram[span, : span.stop] = strip
+    is_large = len(atoms.rows) * atoms.rows.size > 2**25
+    list(map_blocks(fill, range(len(atoms.coarse_gram)), n_threads if is_large else 1))
 
-    list(map_blocks(fill, spans(n_atoms, BLOCK), n_threads if n_atoms > 512 else 1))
-    _coarsen(atoms.gram, atoms.coarse_gram)
+
+@kernel
+def _fill_blocks(
+    block: int, columns: NDArray[Any], tile: NDArray[Any], mirror: NDArray[Any], atoms: Atoms
+) -> None:
+    """Fill one column of blocks from the diagonal down, and its mirror image."""
+    for other in range(block, len(atoms.coarse_gram)):
+        matmul(atoms.rows[other * BLOCK : (other + 1) * BLOCK], columns, tile[:, :BLOCK])
+        _put_block(tile, other, block, atoms)
+        if other != block:
+            for row in range(BLOCK):
+                for column in range(BLOCK):
+                    mirror[row, column] = simd.item(tile, (column, row))
+            _put_block(mirror, block, other, atoms)
+
+
+@inlined
+def _put_block(tile: NDArray[Any], down: int, across: int, atoms: Atoms) -> None:
+    for row in range(BLOCK):
+        values, atom = simd.load(tile, (row,), BLOCK), down * BLOCK + row
+        simd.store(atoms.gram, (atom, across * BLOCK), values)
+        simd.store(atoms.coarse_gram, (across, atom), simd.to_int16(values * FULL_SCALE))
 
 
 @inlined
@@ -122,11 +152,3 @@ def _normalise(
         for pair in range(len(coarse_pairs)):
             panels[atom // PANEL, pair, atom % PANEL] = coarse_pairs[pair]
     return math.sqrt(worst)
-
-
-@kernel
-def _coarsen(gram: NDArray[Any], coarse: NDArray[np.int16]) -> None:
-    for row in range(len(gram)):
-        for block in range(len(coarse)):
-            values = simd.load(gram, (row, block * BLOCK), BLOCK)
-            simd.store(coarse, (block, row), simd.to_int16(values * FULL_SCALE))

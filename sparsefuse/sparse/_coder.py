@@ -1,5 +1,6 @@
 """OMP over blocks of signals, for callers whose arguments are already checked."""
 
+import math
 import threading
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from sparsefuse import _checks
 from sparsefuse.sparse._atoms import prepare_atoms
 from sparsefuse.sparse._codes import Codes, unite
-from sparsefuse.sparse._layout import new_workspace
+from sparsefuse.sparse._layout import CACHE_BYTES, LANES, new_workspace
 from sparsefuse.sparse._limits import Limits
 from sparsefuse.sparse._pursuit import pursue
 
@@ -30,9 +31,10 @@ class Coder:
         n_threads: int | None,
     ) -> None:
         self.limit, self.max_error = limits
-        self.atoms = prepare_atoms(dictionary, dtype, n_signals * (self.limit - 1), n_threads)
+        self.atoms = prepare_atoms(dictionary, dtype, n_signals, self.limit, n_threads)
         may_stop_early = self.max_error > 0 or self.limit == min(dictionary.shape)
         self._room = _FIRST_ROOM if may_stop_early else self.limit
+        self._length = 0 if self.max_error else self.limit  # Of the latest codes
         self._local = threading.local()
 
     def block_size(self, n_sources: int) -> int:
@@ -67,12 +69,19 @@ class Coder:
         indptr = np.zeros(n_signals + 1, np.int32)
         indices = np.empty(n_signals * limit, np.int32)
         coefs = np.empty((n_sources, len(indices)), signals.dtype)
-        if (
-            n_unmet := pursue(signals, self.atoms, self.max_error, work, indptr, indices, coefs)
-        ) < 0:
+        settings = self.atoms, self.max_error, self._group_size(), work
+        if (n_unmet := pursue(signals, *settings, indptr, indices, coefs)) < 0:
             raise _checks.not_finite("signals")
         size = indptr[-1]
+        self._length = int(size) // max(n_signals, 1)
         return Codes(indptr, indices[:size], np.ascontiguousarray(coefs[:, :size])), n_unmet
+
+    def _group_size(self) -> int:
+        """As many signals advance together as can keep their Gram rows in the cache."""
+        gram, length = self.atoms.coarse_gram, min(self._length, self.atoms.max_pending)
+        factor = length**2 * self.atoms.rows.itemsize // 2
+        rows = 2 * gram.shape[1] * length if gram.nbytes > CACHE_BYTES // 2 else 0
+        return 1 << int(np.clip(math.log2(CACHE_BYTES / (rows + factor + 1)), 0, math.log2(LANES)))
 
     def encode_separately(self, signals: NDArray[Any]) -> Codes:
         """Like `encode`, but each source chooses its own atoms."""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsefuse._numba.simd import REGISTER_BYTES, aligned_zeros
+from sparsefuse._numba.simd import REGISTER_BYTES, aligned_zeros, padded
 
 LANES = 16
 """Signals that advance together."""
@@ -15,12 +15,14 @@ ZERO_ROWS = 3
 """Above the Cholesky factor, so that any number of its rows can be read four at a time."""
 BLOCK = 128
 """Atoms scored at once. Dictionaries are padded to a multiple."""
-PANEL = REGISTER_BYTES
-"""Atoms correlated at once: four registers of int32 sums."""
+SHARED_ROWS = 32
+"""Of the factor, in which signals share vectors. In later rows a signal fills them alone."""
+PANEL = REGISTER_BYTES // 2
+"""Atoms correlated at once: two registers of int32 sums."""
 FULL_SCALE = 32760
 """What 1 becomes in int16, with room for a unit vector's rounding."""
-MAX_GRAM_ATOMS = 4096
-"""A larger Gram matrix would cost more in memory than it saves in time."""
+CACHE_BYTES = 2**20
+"""About what a core has to itself."""
 ROUNDING = 4
 """The relative error of a correlation, in machine epsilons."""
 DEPENDENCE = 8
@@ -34,6 +36,8 @@ class Atoms(NamedTuple):
     inverse_norms: NDArray[Any]  # (n_atoms,)
     coarse_panels: NDArray[np.int16]  # (n_panels, n_features / 2, PANEL pairs of features)
     coarse_error: float  # The largest norm of what rounding added to an atom there
+    columns: NDArray[Any]  # (n_features, n_atoms) if they are few, or else no rows
+    max_pending: int  # Past this, correlating afresh is cheaper than a Gram row for each atom.
     gram: NDArray[Any]  # (n_atoms, n_atoms), or no rows where it would not pay
     coarse_gram: NDArray[np.int16]  # (n_blocks, n_atoms, BLOCK)
 
@@ -43,6 +47,7 @@ class Workspace(NamedTuple):
 
     signals: NDArray[Any]  # (n_sources, LANES, n_features), as of the last rebase
     coarse_signals: NDArray[np.int16]
+    firsts: NDArray[Any]  # (n_sources, LANES, n_atoms): the products with `Atoms.columns`
     coarse_correlations: NDArray[np.int16]  # (n_sources, LANES, n_atoms)
     scores: NDArray[np.int16]  # (LANES, n_atoms)
     block_bests: NDArray[np.int32]  # (n_blocks, LANES)
@@ -51,9 +56,12 @@ class Workspace(NamedTuple):
     shortlist: NDArray[np.int32]  # (LANES * n_atoms + 1,), each atom * LANES + lane
     support: NDArray[np.int32]  # (limit, LANES)
     overlaps: NDArray[Any]  # (limit, LANES): the newest atom with the earlier ones
-    factor: NDArray[Any]  # (ZERO_ROWS + limit, limit, LANES): lower triangular
+    factor: NDArray[Any]  # (ZERO_ROWS + SHARED_ROWS + 1, limit, LANES): lower triangular
+    later_rows: NDArray[Any]  # (LANES, ZERO_ROWS + limit - SHARED_ROWS, limit)
+    own: NDArray[Any]  # (2, limit): one lane's overlaps, and their weights
     coefs: NDArray[Any]  # (n_sources, limit, LANES), since the last rebase
     coarse_coefs: NDArray[np.int16]
+    spaced_coefs: NDArray[np.int16]  # (n_sources, LANES, 2 * limit + 1): those, between zeros
     banked: NDArray[Any]  # Like `coefs`, up to the last rebase
     correlations: NDArray[Any]  # (n_sources, LANES), with the newest atom
     energies: NDArray[Any]  # (n_sources, LANES), of the residuals
@@ -70,13 +78,16 @@ class Workspace(NamedTuple):
     noise: NDArray[Any]  # The energy that rounding may have put into `signals`
     floors: NDArray[Any]  # The correlation that cannot be told from rounding
     traces: NDArray[Any]  # Of the support's inverse Gram matrix: how much it amplifies rounding
+    n_checked: NDArray[Any]  # Shortlisted atoms since the last rebase
 
 
 def new_workspace(atoms: Atoms, n_sources: int, limit: int) -> Workspace:
     (n_atoms, n_features), dtype = atoms.rows.shape, atoms.rows.dtype
+    width, n_later = padded(limit, LANES) | LANES, max(limit - SHARED_ROWS, 0)
     return Workspace(
         aligned_zeros((n_sources, LANES, n_features), dtype),
         aligned_zeros((n_sources, LANES, n_features), np.int16),
+        aligned_zeros((n_sources, LANES, atoms.columns.shape[1]), dtype),
         aligned_zeros((n_sources, LANES, n_atoms), np.int16),
         aligned_zeros((LANES, n_atoms), np.int16),
         np.zeros((n_atoms // BLOCK, LANES), np.int32),
@@ -85,13 +96,15 @@ def new_workspace(atoms: Atoms, n_sources: int, limit: int) -> Workspace:
         np.zeros(LANES * n_atoms + 1, np.int32),
         np.zeros((limit, LANES), np.int32),
         aligned_zeros((limit, LANES), dtype),
-        aligned_zeros(
-            (ZERO_ROWS + limit, limit | 1, LANES), dtype
-        ),  # Odd, to spread over the cache
+        # Odd strides spread over the cache.
+        aligned_zeros((ZERO_ROWS + min(limit, SHARED_ROWS + 1), limit | 1, LANES), dtype),
+        aligned_zeros((LANES, ZERO_ROWS + n_later, width), dtype),
+        aligned_zeros((2, width), dtype),
         aligned_zeros((n_sources, limit, LANES), dtype),
         np.zeros((n_sources, limit, LANES), np.int16),
+        np.zeros((n_sources, LANES, 2 * limit + 1), np.int16),
         np.zeros((n_sources, limit, LANES), dtype),
         *np.zeros((2, n_sources, LANES), dtype),
         *np.zeros((2, LANES), np.int32),
-        *aligned_zeros((10, LANES), dtype),
+        *aligned_zeros((11, LANES), dtype),
     )

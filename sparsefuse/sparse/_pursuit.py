@@ -17,16 +17,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse._numba import simd
-from sparsefuse._numba.jit import inlined, kernel
+from sparsefuse._numba.jit import inlined, kernel, subroutine
 from sparsefuse._numba.matmul import WIDE, WIDTH
 from sparsefuse._numba.references import by_reference
 from sparsefuse.sparse import _screen as screen
 from sparsefuse.sparse._atoms import dot, peaks_of, products
 from sparsefuse.sparse._layout import (
+    CACHE_BYTES,
     DEPENDENCE,
     FULL_SCALE,
     LANES,
     ROUNDING,
+    SHARED_ROWS,
     SQUARE,
     ZERO_ROWS,
     Atoms,
@@ -41,6 +43,7 @@ def pursue(
     signals: NDArray[Any],
     atoms: Atoms,
     max_error: float,
+    group_size: int,
     work: Workspace,
     indptr: NDArray[np.int32],
     indices: NDArray[np.int32],
@@ -51,37 +54,46 @@ def pursue(
     Return how many miss `max_error`, or -1 if any is not finite.
     """
     atoms, work = by_reference(atoms), by_reference(work)
-    _, n_signals, n_features = signals.shape
-    limit, n_unmet = len(work.support), 0
-    # Past this, correlating afresh is cheaper than a row of the Gram matrix for each atom.
-    max_pending = n_features * (3 if len(atoms.rows) <= 256 else 1) // 4 if len(atoms.gram) else 0
+    n_signals, n_unmet = signals.shape[1], 0
     for first in range(0, n_signals, LANES):
         n_lanes = min(LANES, n_signals - first)
-        active = rebased = (1 << n_lanes) - 1
-        if active & ~_start(signals, first, n_lanes, max_error, work):
+        lanes = (1 << n_lanes) - 1
+        if lanes & ~_start(signals, first, n_lanes, max_error, work):
             return -1
-        for n_chosen in range(limit):
-            if rebased:
-                active &= ~_renew(rebased, atoms, work)
-                screen.correlate(rebased & active, atoms, work)
-            if not active:
-                break
-            _choose(active, rebased, n_chosen, atoms, work)
-            _measure(active, n_chosen, atoms, work)
-            active = _extend(active, n_chosen, work)
-            if n_chosen + 1 < limit:
-                finished, inexact = _review(n_chosen + 1, work)
-                active &= ~finished
-                rebased = active & inexact if n_chosen < max_pending else active
-                if rebased:
-                    _rebase(rebased, n_chosen + 1, atoms, work)
-        _write(first, n_lanes, atoms, work, indptr, indices, coefs)
-        if max_error:
-            strongest, doubt = _energy_left(work)
-            noise = simd.load(work.noise, (), LANES) * simd.load(work.bases, (), LANES)
-            enough = simd.load(work.goals, (), LANES) + doubt + 2 * simd.sqrt(noise)
-            n_unmet += simd.bit_count((strongest > enough) & ((1 << n_lanes) - 1))
+        unfinished = lanes & ~_renew(lanes, atoms, work)
+        for lane in range(0, n_lanes, group_size):
+            group = lanes & ((1 << group_size) - 1) << lane
+            _advance(group & unfinished, atoms, work)
+            _write(first, group, atoms, work, indptr, indices, coefs)
+            n_unmet += simd.bit_count(group & _unmet(work)) if max_error else 0
     return n_unmet
+
+
+@inlined
+def _advance(active: int, atoms: Atoms, work: Workspace) -> None:
+    """Code some lanes to the end. Others keep only what `_start` and `_renew` gave them."""
+    rebased, limit = active, len(work.support)
+    simd.store(work.pending_errors, (), simd.zeros(work.pending_errors, LANES))
+    for n_chosen in range(limit):
+        if not active:
+            break
+        _choose(active, rebased, n_chosen, atoms, work)
+        _measure(active, n_chosen, atoms, work)
+        active = _extend(active, n_chosen, work)
+        if n_chosen + 1 < limit:
+            finished, inexact = _review(n_chosen + 1, atoms, work)
+            active &= ~finished
+            rebased = active & inexact if n_chosen < atoms.max_pending else active
+            if rebased:
+                _rebase(rebased, n_chosen + 1, atoms, work)
+                active &= ~_renew(rebased, atoms, work)
+
+
+@inlined
+def _unmet(work: Workspace) -> int:
+    strongest, doubt = _energy_left(work)
+    noise = simd.load(work.noise, (), LANES) * simd.load(work.bases, (), LANES)
+    return strongest > simd.load(work.goals, (), LANES) + doubt + 2 * simd.sqrt(noise)
 
 
 @inlined
@@ -122,9 +134,9 @@ def _start(
     return energies >= 0
 
 
-@inlined
+@subroutine
 def _renew(lanes: int, atoms: Atoms, work: Workspace) -> int:
-    """Round newly based signals to int16; return the lanes that have nothing left to explain."""
+    """Correlate newly based signals; return the lanes that have nothing left to explain."""
     strongest = norms = simd.zeros(work.energies, LANES)
     for source in range(len(work.signals)):
         energies = simd.load(work.energies, (source,), LANES)
@@ -134,9 +146,15 @@ def _renew(lanes: int, atoms: Atoms, work: Workspace) -> int:
     scales = (FULL_SCALE / _HEADROOM) / simd.maximum(simd.sqrt(strongest), norms * 0.5)
     simd.store(work.scales, (), simd.where(lanes, scales, simd.load(work.scales, (), LANES)))
     simd.store(work.bases, (), simd.where(lanes, strongest, simd.load(work.bases, (), LANES)))
-    screen.round_signals(lanes, norms * scales, atoms, work)
+    simd.store(work.n_checked, (), simd.where(lanes, 0, simd.load(work.n_checked, (), LANES)))
     enough = simd.maximum(simd.load(work.goals, (), LANES), simd.load(work.noise, (), LANES))
-    return lanes & (enough >= strongest)
+    finished = lanes & (enough >= strongest)
+    if len(atoms.columns):
+        screen.correlate_exactly(lanes & ~finished, atoms, work)
+    else:
+        screen.round_signals(lanes & ~finished, norms * scales, atoms, work)
+        screen.correlate(lanes & ~finished, atoms, work)
+    return finished
 
 
 @inlined
@@ -149,7 +167,10 @@ def _choose(active: int, rebased: int, n_chosen: int, atoms: Atoms, work: Worksp
         atom, lane = divmod(np.uint32(work.shortlist[index]), np.uint32(LANES))
         score = work.bests.dtype.type(0)
         for source in range(len(work.signals)):
-            correlation = dot(atoms.rows, atom, work.signals[source], lane)
+            if len(atoms.columns):
+                correlation = _first(source, lane, atom, work)
+            else:
+                correlation = dot(atoms.rows, atom, work.signals[source], lane)
             for slot in range(0 if rebased >> lane & 1 else n_chosen):
                 overlap = simd.item(atoms.gram, (atom, work.support[slot, lane]))
                 correlation -= overlap * work.coefs[source, slot, lane]
@@ -157,40 +178,60 @@ def _choose(active: int, rebased: int, n_chosen: int, atoms: Atoms, work: Worksp
         best, leader = work.bests[lane], work.support[n_chosen, lane]
         work.support[n_chosen, lane] = simd.either(score > best, np.int32(atom), leader)
         work.bests[lane] = max(score, best)
+        work.n_checked[lane] += 1
+
+
+@inlined
+def _first(source: int, lane: int, atom: int, work: Workspace) -> Any:
+    """Atoms past the columns are padding."""
+    is_real = atom < work.firsts.shape[2]
+    return simd.item(work.firsts, (source, lane, atom)) if is_real else work.firsts.dtype.type(0)
 
 
 @inlined
 def _measure(active: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
     """Find the new atoms' exact correlations with the signals, and overlaps with the supports."""
+    newest = work.support[n_chosen]
+    if atoms.coarse_gram.size > CACHE_BYTES and n_chosen + 1 < len(work.support):
+        screen.prefetch_rows(active, newest, atoms)
     for source in range(len(work.signals)):
+        if len(atoms.columns):
+            for lane in simd.set_bits(active):
+                work.correlations[source, lane] = _first(source, lane, newest[lane], work)
+            continue
         for lane in simd.set_bits(active):
-            sums = products(atoms.rows, work.support[n_chosen, lane], work.signals[source], lane)
+            sums = products(atoms.rows, newest[lane], work.signals[source], lane)
             simd.store(work.partials, (lane,), sums)
         simd.store(work.correlations, (source,), simd.totals(simd.load(work.partials, (), SQUARE)))
-    rows = simd.load(work.support, (n_chosen,), LANES) * len(atoms.gram)
-    for slot in range(n_chosen):
-        if len(atoms.gram):
+    if len(atoms.gram) and 2 * simd.bit_count(active) > LANES:
+        rows = simd.load(newest, (), LANES) * len(atoms.gram)
+        for slot in range(n_chosen):
             offsets = rows + simd.load(work.support, (slot,), LANES)
             simd.store(work.overlaps, (slot,), simd.gather(atoms.gram, offsets))
-        else:
-            for lane in simd.set_bits(active):
-                earlier, atom = work.support[slot, lane], work.support[n_chosen, lane]
-                work.overlaps[slot, lane] = dot(atoms.rows, earlier, atoms.rows, atom)
+        return
+    for lane in simd.set_bits(active):
+        for slot in range(n_chosen):
+            earlier = work.support[slot, lane]
+            if len(atoms.gram):
+                work.overlaps[slot, lane] = simd.item(atoms.gram, (newest[lane], earlier))
+            else:
+                work.overlaps[slot, lane] = dot(atoms.rows, earlier, atoms.rows, newest[lane])
 
 
 @inlined
-def _orthogonalise(n_chosen: int, work: Workspace) -> Any:
+def _orthogonalise(active: int, n_chosen: int, work: Workspace) -> Any:
     """Put in the factor's next row the weights of the new atom's part off the support's span.
 
     Return that part's energy. Rows are taken four at a time from the last, to share the loads.
     """
-    factor, newest = work.factor, ZERO_ROWS + n_chosen
+    factor, n_shared = work.factor, min(n_chosen, SHARED_ROWS)
+    newest = ZERO_ROWS + n_shared
     zero = simd.zeros(factor, LANES)
     distance = zero + 1
     for slot in range(n_chosen):
         simd.store(factor, (newest, slot), zero)
     simd.store(factor, (newest, n_chosen), distance)
-    for row in range(n_chosen - 1, -1, -4):
+    for row in range(n_shared - 1, -1, -4):
         along0 = along1 = along2 = along3 = zero
         for slot in range(row + 1):
             overlaps = simd.load(work.overlaps, (slot,), LANES)
@@ -206,14 +247,44 @@ def _orthogonalise(n_chosen: int, work: Workspace) -> Any:
             values -= simd.load(factor, (row + 2, slot), LANES) * along2
             values -= simd.load(factor, (row + 3, slot), LANES) * along3
             simd.store(factor, (newest, slot), values)
+    for lane in simd.set_bits(active if n_chosen > SHARED_ROWS else 0):
+        distance = simd.where(1 << lane, distance - _along_later_rows(lane, n_chosen, work), distance)
     return distance
+
+
+@subroutine
+def _along_later_rows(lane: int, n_chosen: int, work: Workspace) -> Any:
+    """Do as `_orthogonalise` for one lane's later rows; return the energy along them."""
+    rows, own, energy = work.later_rows[lane], work.own, work.own.dtype.type(0)
+    own[:] = 0
+    for slot in range(n_chosen):
+        own[0, slot] = work.overlaps[slot, lane]
+    for row in range(n_chosen - SHARED_ROWS - 1, -1, -4):
+        sum0 = sum1 = sum2 = sum3 = simd.zeros(rows, WIDTH)
+        for at in range(0, SHARED_ROWS + row + 1, WIDTH):
+            overlaps = simd.load(own, (0, at), WIDTH)
+            sum0 += simd.load(rows, (row, at), WIDTH) * overlaps
+            sum1 += simd.load(rows, (row + 1, at), WIDTH) * overlaps
+            sum2 += simd.load(rows, (row + 2, at), WIDTH) * overlaps
+            sum3 += simd.load(rows, (row + 3, at), WIDTH) * overlaps
+        along = simd.total(sum0), simd.total(sum1), simd.total(sum2), simd.total(sum3)
+        for each in along:
+            energy += each * each
+        for at in range(0, SHARED_ROWS + row + 1, WIDTH):
+            values = simd.load(own, (1, at), WIDTH)
+            for offset in range(4):
+                values += simd.load(rows, (row + offset, at), WIDTH) * along[offset]
+            simd.store(own, (1, at), values)
+    for slot in range(n_chosen):
+        work.factor[ZERO_ROWS + SHARED_ROWS, slot, lane] -= own[1, slot]
+    return energy
 
 
 @inlined
 def _extend(active: int, n_chosen: int, work: Workspace) -> int:
     """Project onto the enlarged supports; return the lanes where the new atom was of use."""
-    zero, newest = simd.zeros(work.factor, LANES), ZERO_ROWS + n_chosen
-    distance = _orthogonalise(n_chosen, work)
+    zero, newest = simd.zeros(work.factor, LANES), ZERO_ROWS + min(n_chosen, SHARED_ROWS)
+    distance = _orthogonalise(active, n_chosen, work)
     growth = zero
     for slot in range(n_chosen + 1):
         values = simd.load(work.factor, (newest, slot), LANES)
@@ -238,6 +309,10 @@ def _extend(active: int, n_chosen: int, work: Workspace) -> int:
     for slot in range(n_chosen + 1):
         values = simd.load(work.factor, (newest, slot), LANES) * inverse
         simd.store(work.factor, (newest, slot), simd.where(useful, values, 0))
+    for lane in simd.set_bits(useful if n_chosen >= SHARED_ROWS else 0):
+        row = work.later_rows[lane, ZERO_ROWS + n_chosen - SHARED_ROWS]
+        for slot in range(n_chosen + 1):
+            row[slot] = work.factor[newest, slot, lane]
     for source in range(len(work.signals)):
         steps = simd.where(useful, simd.load(work.correlations, (source,), LANES) * inverse, 0)
         energies = simd.load(work.energies, (source,), LANES) - steps * steps
@@ -262,14 +337,17 @@ def _energy_left(work: Workspace) -> tuple[Any, Any]:
 
 
 @inlined
-def _review(n_chosen: int, work: Workspace) -> tuple[int, int]:
+def _review(n_chosen: int, atoms: Atoms, work: Workspace) -> tuple[int, int]:
     """Round the coefficients to int16; return the lanes that are finished, and those to rebase."""
     strongest, doubt = _energy_left(work)
     overflowed = screen.round_coefs(n_chosen, work)
     bases, goals = simd.load(work.bases, (), LANES), simd.load(work.goals, (), LANES)
-    # Shortlists lengthen with each atom, so an early rebase pays if enough steps remain.
-    shrinkage = (5 + n_chosen) / 150 if len(work.support) - n_chosen >= 8 else 1 / 40
-    inexact = simd.maximum(goals, bases * (shrinkage * shrinkage)) >= strongest - doubt
+    # Shortlists lengthen as a residual shrinks. Rebase once they have cost as much as that would.
+    n_atoms, n_features = atoms.rows.shape
+    price = n_features * (n_atoms + 4 * n_chosen) / (4 * n_features + 64 * n_chosen + 500)
+    is_dear = simd.load(work.n_checked, (), LANES) > price
+    shrinkage = simd.where(is_dear, simd.zeros(work.bases, LANES) + 0.5, 1 / 40)
+    inexact = simd.maximum(goals, bases * shrinkage * shrinkage) >= strongest - doubt
     return goals >= strongest + doubt, inexact | overflowed
 
 
@@ -320,14 +398,14 @@ _subtract_wide, _subtract_narrow = _subtractor(WIDE), _subtractor(WIDTH)
 @inlined
 def _write(
     first: int,
-    n_lanes: int,
+    lanes: int,
     atoms: Atoms,
     work: Workspace,
     indptr: NDArray[np.int32],
     indices: NDArray[np.int32],
     coefs: NDArray[Any],
 ) -> None:
-    for lane in range(n_lanes):
+    for lane in simd.set_bits(lanes):
         start = np.uint32(indptr[first + lane])
         indptr[first + lane + 1] = start + work.counts[lane]
         for source in range(len(coefs)):

@@ -14,11 +14,13 @@ import numpy as np
 
 from sparsefuse._numba import simd
 from sparsefuse._numba.jit import inlined
-from sparsefuse._numba.matmul import WIDTH
+from sparsefuse._numba.matmul import WIDTH, matmul
 from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, LANES, PANEL, SQUARE, Atoms, Workspace
 
 _PANEL_VALUES = 2 * PANEL
 _WORD = 64
+_MANY = 24  # Pending atoms, past which their products are summed in 32 bits
+_PAIRS = BLOCK // 2
 _HIGH_HALF = 2.0**-16
 _BELOW_INT16 = -(2**15) - 1
 
@@ -42,16 +44,15 @@ def round_signals(lanes: int, norms: Any, atoms: Atoms, work: Workspace) -> None
             simd.store(work.partials, (lane,), squares)
         added_norms = simd.sqrt(simd.totals(simd.load(work.partials, (), SQUARE)))
         errors += added_norms * ((FULL_SCALE + atoms.coarse_error) * _HIGH_HALF)
-    first, pending = work.first_errors, work.pending_errors
-    simd.store(first, (), simd.where(lanes, errors, simd.load(first, (), LANES)))
-    simd.store(pending, (), simd.where(lanes, 0, simd.load(pending, (), LANES)))
+    _reset_errors(lanes, errors, work)
 
 
 @inlined
 def round_coefs(n_chosen: int, work: Workspace) -> int:
     """Round the pending coefficients; return the lanes where one does not fit."""
     peaks = simd.zeros(work.coefs, LANES)
-    errors = peaks + len(work.signals) * (n_chosen // 2)  # A half for each truncation.
+    n_halves = 2 if n_chosen > _MANY else n_chosen  # One for each truncation
+    errors = peaks + len(work.signals) * (n_halves // 2)
     scales = simd.load(work.scales, (), LANES)
     for source in range(len(work.signals)):
         for slot in range(n_chosen):
@@ -66,28 +67,65 @@ def round_coefs(n_chosen: int, work: Workspace) -> int:
 
 @inlined
 def correlate(lanes: int, atoms: Atoms, work: Workspace) -> None:
-    """Correlate every atom with the signals of `lanes`, two at a time to share the loads."""
+    """Correlate every atom with the signals of `lanes`, four at a time to share the loads."""
     panels, signals, out = atoms.coarse_panels, work.coarse_signals, work.coarse_correlations
     for panel in range(len(panels)):
         for source in range(len(signals)):
-            remaining = lanes
-            while remaining:
-                first = simd.lowest_bit(remaining)
-                remaining &= remaining - 1
-                second = simd.lowest_bit(remaining) if remaining else first
-                remaining &= remaining - 1
-                sum0 = sum1 = simd.zeros(np.int32(0), PANEL)
+            rest = lanes
+            while rest:
+                first, rest = _next_lane(rest, 0)
+                second, rest = _next_lane(rest, first)
+                third, rest = _next_lane(rest, first)
+                fourth, rest = _next_lane(rest, first)
+                sum0 = sum1 = sum2 = sum3 = simd.zeros(np.int32(0), PANEL)
                 for pair in range(panels.shape[1]):
                     values = simd.load(panels, (panel, 0, pair * _PANEL_VALUES), _PANEL_VALUES)
+                    simd.prefetch(panels, (panel + 1, 0, pair * _PANEL_VALUES + (first & 4) * 8))
                     sum0 += simd.pair_products(signals, (source, first, 2 * pair), values)
                     sum1 += simd.pair_products(signals, (source, second, 2 * pair), values)
+                    sum2 += simd.pair_products(signals, (source, third, 2 * pair), values)
+                    sum3 += simd.pair_products(signals, (source, fourth, 2 * pair), values)
                 simd.store(out, (source, first, panel * PANEL), simd.high_halves(sum0))
                 simd.store(out, (source, second, panel * PANEL), simd.high_halves(sum1))
+                simd.store(out, (source, third, panel * PANEL), simd.high_halves(sum2))
+                simd.store(out, (source, fourth, panel * PANEL), simd.high_halves(sum3))
+
+
+@inlined
+def _next_lane(lanes: int, otherwise: int) -> tuple[int, int]:
+    return simd.lowest_bit(lanes) if lanes else otherwise, lanes & (lanes - 1)
+
+
+@inlined
+def correlate_exactly(lanes: int, atoms: Atoms, work: Workspace) -> None:
+    """Stand in for `round_signals` and `correlate`, and keep the exact values too."""
+    for source in range(len(work.signals)):
+        for first in range(0, LANES, 4):
+            if lanes >> first & 15:
+                rows = slice(first, first + 4)
+                matmul(work.signals[source, rows], atoms.columns, work.firsts[source, rows])
+        for lane in simd.set_bits(lanes):
+            scale = work.scales[lane] * (FULL_SCALE * _HIGH_HALF)
+            for start in range(0, work.firsts.shape[2], WIDTH):
+                values = simd.load(work.firsts, (source, lane, start), WIDTH) * scale
+                simd.store(work.coarse_correlations, (source, lane, start), simd.to_int16(values))
+    _reset_errors(lanes, simd.zeros(work.firsts, LANES) + len(work.signals), work)
+
+
+@inlined
+def _reset_errors(lanes: int, errors: Any, work: Workspace) -> None:
+    first, pending = work.first_errors, work.pending_errors
+    simd.store(first, (), simd.where(lanes, errors, simd.load(first, (), LANES)))
+    simd.store(pending, (), simd.where(lanes, 0, simd.load(pending, (), LANES)))
 
 
 @inlined
 def score(lanes: int, rebased: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
     """Sum each atom's absolute correlations with the sources' residuals; note each block's best."""
+    for lane in simd.set_bits(lanes & ~rebased if n_chosen > _MANY else 0):
+        for source in range(len(work.signals)):
+            for slot in range(n_chosen):
+                work.spaced_coefs[source, lane, 2 * slot + 1] = work.coarse_coefs[source, slot, lane]
     for block in range(len(work.block_bests)):
         for group, n_pending in (lanes & rebased, 0), (lanes & ~rebased, n_chosen):
             for lane in simd.set_bits(group):
@@ -105,12 +143,36 @@ def _magnitudes(
     source: int, lane: int, block: int, n_pending: int, atoms: Atoms, work: Workspace
 ) -> Any:
     values = simd.load(work.coarse_correlations, (source, lane, block * BLOCK), BLOCK)
+    if n_pending > _MANY:
+        return abs(values - _pending_sums(source, lane, block, n_pending, atoms, work))
     values -= n_pending // 2  # Each product below is rounded down, by a half on average.
     for slot in range(n_pending):
         start = simd.item(work.support, (0, slot * LANES + lane)) * BLOCK
         coef = simd.item(work.coarse_coefs, (source, 0, slot * LANES + lane))
         values -= simd.multiply_high(simd.load(atoms.coarse_gram, (block, 0, start), BLOCK), coef)
     return abs(values)
+
+
+@inlined
+def _pending_sums(
+    source: int, lane: int, block: int, n_pending: int, atoms: Atoms, work: Workspace
+) -> Any:
+    """A coefficient paired with a zero picks the even or the odd atoms."""
+    even = odd = simd.zeros(np.int32(0), _PAIRS)
+    for slot in range(n_pending):
+        start = simd.item(work.support, (0, slot * LANES + lane)) * BLOCK
+        overlaps = simd.load(atoms.coarse_gram, (block, 0, start), BLOCK)
+        odd += simd.pair_products(work.spaced_coefs, (source, lane, 2 * slot), overlaps)
+        even += simd.pair_products(work.spaced_coefs, (source, lane, 2 * slot + 1), overlaps)
+    return simd.zipped_high_halves(even, odd)
+
+
+@inlined
+def prefetch_rows(lanes: int, newest: Any, atoms: Atoms) -> None:
+    for lane in simd.set_bits(lanes):
+        for block in range(len(atoms.coarse_gram)):
+            for at in range(0, BLOCK, simd.CACHE_LINE // 2):
+                simd.prefetch(atoms.coarse_gram, (block, newest[lane], at))
 
 
 @inlined

@@ -21,6 +21,7 @@ from sparsefuse.sparse.cuda._teams import member, ops, team_item
 MAX_SHARED_BYTES = 48 * 2**10
 BYTES_PER_BLOCK = 2**29
 """Of signals, codes and scratch on the card at once, so that a batch of any size is streamed."""
+_MAX_GRAM_ATOMS = 4096
 
 
 class CudaCoder:
@@ -37,8 +38,8 @@ class CudaCoder:
         require_gpu()
         self.limit, self.dtype = limits.n_atoms, np.dtype(dtype)
         self.n_atoms, self.n_features = padded(len(dictionary), PANEL), dictionary.shape[1]
-        wants_gram = self.n_atoms <= n_signals * (self.limit - 1)
-        atoms = prepare_atoms(to_host(dictionary), dtype, sys.maxsize * wants_gram, n_threads)
+        wants_gram = self.n_atoms <= min(n_signals * (self.limit - 1), _MAX_GRAM_ATOMS)
+        atoms = prepare_atoms(to_host(dictionary), dtype, sys.maxsize * wants_gram, 2, n_threads)
         rows = atoms.rows[: self.n_atoms, : self.n_features]
         panels = rows.reshape(-1, PANEL, self.n_features).swapaxes(1, 2)
         gram = atoms.gram[: self.n_atoms, : self.n_atoms]
