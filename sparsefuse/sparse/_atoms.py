@@ -38,7 +38,8 @@ def prepare_atoms(
         columns=simd.aligned((n_features * has_columns, n_columns * has_columns), dtype),
         max_pending=n_features * 3 // 4 if n_gram else 0,
         gram=simd.aligned((n_gram, n_atoms), dtype),
-        coarse_gram=simd.aligned((n_atoms // BLOCK, n_gram, BLOCK), np.int16),
+        # An odd stride spreads a row's blocks over the cache.
+        coarse_gram=simd.aligned((n_atoms // BLOCK, n_gram + 1, BLOCK), np.int16),
     )
     atoms.rows[: len(dictionary), : dictionary.shape[1]] = dictionary
     pairs = np.empty(n_features // 2, np.int32)

@@ -72,11 +72,11 @@ def correlate(lanes: int, atoms: Atoms, work: Workspace) -> None:
     for panel in range(len(panels)):
         for source in range(len(signals)):
             rest = lanes
-            while rest:
+            while simd.bit_count(rest) > 2:
                 first, rest = _next_lane(rest, 0)
-                second, rest = _next_lane(rest, first)
-                third, rest = _next_lane(rest, first)
-                fourth, rest = _next_lane(rest, first)
+                second, rest = _next_lane(rest, 0)
+                third, rest = _next_lane(rest, 0)
+                fourth, rest = _next_lane(rest, third)
                 sum0 = sum1 = sum2 = sum3 = simd.zeros(np.int32(0), PANEL)
                 for pair in range(panels.shape[1]):
                     values = simd.load(panels, (panel, 0, pair * _PANEL_VALUES), _PANEL_VALUES)
@@ -89,6 +89,12 @@ def correlate(lanes: int, atoms: Atoms, work: Workspace) -> None:
                 simd.store(out, (source, second, panel * PANEL), simd.high_halves(sum1))
                 simd.store(out, (source, third, panel * PANEL), simd.high_halves(sum2))
                 simd.store(out, (source, fourth, panel * PANEL), simd.high_halves(sum3))
+            for lane in simd.set_bits(rest):
+                sums = simd.zeros(np.int32(0), PANEL)
+                for pair in range(panels.shape[1]):
+                    values = simd.load(panels, (panel, 0, pair * _PANEL_VALUES), _PANEL_VALUES)
+                    sums += simd.pair_products(signals, (source, lane, 2 * pair), values)
+                simd.store(out, (source, lane, panel * PANEL), simd.high_halves(sums))
 
 
 @inlined
