@@ -38,8 +38,8 @@ def prepare_atoms(
         columns=simd.aligned((n_features * has_columns, n_columns * has_columns), dtype),
         max_pending=n_features * 3 // 4 if n_gram else 0,
         gram=simd.aligned((n_gram, n_atoms), dtype),
-        # An odd stride spreads a row's blocks over the cache.
-        coarse_gram=simd.aligned((n_atoms // BLOCK, n_gram + 1, BLOCK), np.int16),
+        # An odd stride spreads a column over the cache.
+        coarse_gram=simd.aligned((n_gram, n_atoms + simd.CACHE_LINE // 2), np.int16),
     )
     atoms.rows[: len(dictionary), : dictionary.shape[1]] = dictionary
     pairs = np.empty(n_features // 2, np.int32)
@@ -69,7 +69,7 @@ def _fill_gram(atoms: Atoms, n_threads: int | None) -> None:
         _fill_blocks(block, columns, tile, mirror, atoms)
 
     is_large = len(atoms.rows) * atoms.rows.size > 2**25
-    list(map_blocks(fill, range(len(atoms.coarse_gram)), n_threads if is_large else 1))
+    list(map_blocks(fill, range(len(atoms.rows) // BLOCK), n_threads if is_large else 1))
 
 
 @kernel
@@ -77,7 +77,7 @@ def _fill_blocks(
     block: int, columns: NDArray[Any], tile: NDArray[Any], mirror: NDArray[Any], atoms: Atoms
 ) -> None:
     """Fill one column of blocks from the diagonal down, and its mirror image."""
-    for other in range(block, len(atoms.coarse_gram)):
+    for other in range(block, len(atoms.rows) // BLOCK):
         matmul(atoms.rows[other * BLOCK : (other + 1) * BLOCK], columns, tile[:, :BLOCK])
         _put_block(tile, other, block, atoms)
         if other != block:
@@ -92,7 +92,7 @@ def _put_block(tile: NDArray[Any], down: int, across: int, atoms: Atoms) -> None
     for row in range(BLOCK):
         values, atom = simd.load(tile, (row,), BLOCK), down * BLOCK + row
         simd.store(atoms.gram, (atom, across * BLOCK), values)
-        simd.store(atoms.coarse_gram, (across, atom), simd.to_int16(values * FULL_SCALE))
+        simd.store(atoms.coarse_gram, (atom, across * BLOCK), simd.to_int16(values * FULL_SCALE))
 
 
 @inlined

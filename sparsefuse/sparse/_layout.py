@@ -39,7 +39,7 @@ class Atoms(NamedTuple):
     columns: NDArray[Any]  # (n_features, n_atoms) if they are few, or else no rows
     max_pending: int  # Past this, correlating afresh is cheaper than a Gram row for each atom.
     gram: NDArray[Any]  # (n_atoms, n_atoms), or no rows where it would not pay
-    coarse_gram: NDArray[np.int16]  # (n_blocks, n_atoms, BLOCK)
+    coarse_gram: NDArray[np.int16]
 
 
 class Workspace(NamedTuple):

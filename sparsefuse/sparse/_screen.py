@@ -153,9 +153,9 @@ def _magnitudes(
         return abs(values - _pending_sums(source, lane, block, n_pending, atoms, work))
     values -= n_pending // 2  # Each product below is rounded down, by a half on average.
     for slot in range(n_pending):
-        start = simd.item(work.support, (0, slot * LANES + lane)) * BLOCK
+        atom = simd.item(work.support, (0, slot * LANES + lane))
         coef = simd.item(work.coarse_coefs, (source, 0, slot * LANES + lane))
-        values -= simd.multiply_high(simd.load(atoms.coarse_gram, (block, 0, start), BLOCK), coef)
+        values -= simd.multiply_high(simd.load(atoms.coarse_gram, (atom, block * BLOCK), BLOCK), coef)
     return abs(values)
 
 
@@ -166,8 +166,8 @@ def _pending_sums(
     """A coefficient paired with a zero picks the even or the odd atoms."""
     even = odd = simd.zeros(np.int32(0), _PAIRS)
     for slot in range(n_pending):
-        start = simd.item(work.support, (0, slot * LANES + lane)) * BLOCK
-        overlaps = simd.load(atoms.coarse_gram, (block, 0, start), BLOCK)
+        atom = simd.item(work.support, (0, slot * LANES + lane))
+        overlaps = simd.load(atoms.coarse_gram, (atom, block * BLOCK), BLOCK)
         odd += simd.pair_products(work.spaced_coefs, (source, lane, 2 * slot), overlaps)
         even += simd.pair_products(work.spaced_coefs, (source, lane, 2 * slot + 1), overlaps)
     return simd.zipped_high_halves(even, odd)
@@ -176,9 +176,8 @@ def _pending_sums(
 @inlined
 def prefetch_rows(lanes: int, newest: Any, atoms: Atoms) -> None:
     for lane in simd.set_bits(lanes):
-        for block in range(len(atoms.coarse_gram)):
-            for at in range(0, BLOCK, simd.CACHE_LINE // 2):
-                simd.prefetch(atoms.coarse_gram, (block, newest[lane], at))
+        for at in range(0, len(atoms.rows), simd.CACHE_LINE // 2):
+            simd.prefetch(atoms.coarse_gram, (newest[lane], at))
 
 
 @inlined
