@@ -36,7 +36,7 @@ def prepare_atoms(
         coarse_panels=simd.aligned_zeros((n_panels, n_features // 2, 2 * PANEL), np.int16),
         coarse_error=0.0,
         columns=simd.aligned((n_features * has_columns, n_columns * has_columns), dtype),
-        max_pending=n_features * 3 // 4 if n_gram else 0,
+        max_pending=_max_pending(n_atoms, n_features, itemsize) if n_gram else 0,
         gram=simd.aligned((n_gram, n_atoms), dtype),
         # An odd stride spreads a column over the cache.
         coarse_gram=simd.aligned((n_gram, n_atoms + simd.CACHE_LINE // 2), np.int16),
@@ -52,6 +52,12 @@ def prepare_atoms(
     if n_gram:
         _fill_gram(atoms, n_threads)
     return atoms._replace(coarse_error=error)
+
+
+def _max_pending(n_atoms: int, n_features: int, itemsize: int) -> int:
+    """A pending atom costs its Gram row. Afresh, it costs its own row, and all cost a product."""
+    extra_bytes = max(2 * n_atoms - 2 * n_features * itemsize, 1)
+    return min(n_atoms * n_features // (2 * extra_bytes), n_features * 3 // 4)
 
 
 def unit_rows(atoms: NDArray[Any]) -> NDArray[np.float64]:

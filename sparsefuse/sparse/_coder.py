@@ -78,9 +78,11 @@ class Coder:
 
     def _group_size(self) -> int:
         """As many signals advance together as can keep their Gram rows in the cache."""
-        gram, length = self.atoms.coarse_gram, min(self._length, self.atoms.max_pending)
+        gram, length = self.atoms.coarse_gram, self._length
+        if length > 1.5 * self.atoms.max_pending:  # They share passes over the dictionary instead.
+            return LANES
         factor = length**2 * self.atoms.rows.itemsize // 2
-        rows = 2 * gram.shape[1] * length if gram.nbytes > CACHE_BYTES // 2 else 0
+        rows = gram.strides[0] * length if gram.nbytes > CACHE_BYTES // 2 else 0
         return 1 << int(np.clip(math.log2(CACHE_BYTES / (rows + factor + 1)), 0, math.log2(LANES)))
 
     def encode_separately(self, signals: NDArray[Any]) -> Codes:

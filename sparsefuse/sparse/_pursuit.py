@@ -344,7 +344,7 @@ def _review(n_chosen: int, atoms: Atoms, work: Workspace) -> tuple[int, int]:
     bases, goals = simd.load(work.bases, (), LANES), simd.load(work.goals, (), LANES)
     # Shortlists lengthen as a residual shrinks. Rebase once they have cost as much as that would.
     n_atoms, n_features = atoms.rows.shape
-    price = n_features * (n_atoms + 4 * n_chosen) / (4 * n_features + 64 * n_chosen + 500)
+    price = n_features * (n_atoms + 4 * n_chosen) / (2 * n_features + 32 * n_chosen + 250)
     is_dear = simd.load(work.n_checked, (), LANES) > price
     shrinkage = simd.where(is_dear, simd.zeros(work.bases, LANES) + 0.5, 1 / 40)
     inexact = simd.maximum(goals, bases * shrinkage * shrinkage) >= strongest - doubt
