@@ -39,7 +39,7 @@ def prepare_atoms(
         max_pending=_max_pending(n_atoms, n_features, itemsize) if n_gram else 0,
         gram=simd.aligned((n_gram, n_atoms), dtype),
         # An odd stride spreads a column over the cache.
-        coarse_gram=simd.aligned((n_gram, n_atoms + simd.CACHE_LINE // 2), np.int16),
+        coarse_gram=simd.aligned((n_gram, n_atoms + simd.CACHE_LINE), np.int16),
     )
     atoms.rows[: len(dictionary), : dictionary.shape[1]] = dictionary
     pairs = np.empty(n_features // 2, np.int32)

@@ -19,7 +19,7 @@ from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, LANES, PANEL, SQUARE, A
 
 _PANEL_VALUES = 2 * PANEL
 _WORD = 64
-_MANY = 24  # Pending atoms, past which their products are summed in 32 bits
+_MANY = 32  # Pending atoms, past which their products are summed in 32 bits
 _PAIRS = BLOCK // 2
 _HIGH_HALF = 2.0**-16
 _BELOW_INT16 = -(2**15) - 1
@@ -80,7 +80,6 @@ def correlate(lanes: int, atoms: Atoms, work: Workspace) -> None:
                 sum0 = sum1 = sum2 = sum3 = simd.zeros(np.int32(0), PANEL)
                 for pair in range(panels.shape[1]):
                     values = simd.load(panels, (panel, 0, pair * _PANEL_VALUES), _PANEL_VALUES)
-                    simd.prefetch(panels, (panel + 1, 0, pair * _PANEL_VALUES + (first & 4) * 8))
                     sum0 += simd.pair_products(signals, (source, first, 2 * pair), values)
                     sum1 += simd.pair_products(signals, (source, second, 2 * pair), values)
                     sum2 += simd.pair_products(signals, (source, third, 2 * pair), values)
