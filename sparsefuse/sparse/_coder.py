@@ -1,6 +1,5 @@
 """OMP over blocks of signals, for callers whose arguments are already checked."""
 
-import math
 import threading
 from typing import Any
 
@@ -83,7 +82,7 @@ class Coder:
             return LANES
         factor = length**2 * self.atoms.rows.itemsize // 2
         rows = gram.strides[0] * length if gram.nbytes > CACHE_BYTES // 2 else 0
-        return 1 << int(np.clip(math.log2(CACHE_BYTES / (rows + factor + 1)), 0, math.log2(LANES)))
+        return min(1 << (CACHE_BYTES // (rows + factor + 1) >> 1).bit_length(), LANES)
 
     def encode_separately(self, signals: NDArray[Any]) -> Codes:
         """Like `encode`, but each source chooses its own atoms."""

@@ -405,13 +405,19 @@ def _write(
     indices: NDArray[np.int32],
     coefs: NDArray[Any],
 ) -> None:
+    longest = 0
     for lane in simd.set_bits(lanes):
-        start = np.uint32(indptr[first + lane])
-        indptr[first + lane + 1] = start + work.counts[lane]
-        for source in range(len(coefs)):
+        indptr[first + lane + 1] = indptr[first + lane] + work.counts[lane]
+        longest = max(longest, work.counts[lane])
+    for source in range(len(coefs)):
+        for slot in range(longest):
+            at = source, slot
+            values = simd.load(work.banked, at, LANES) + simd.load(work.coefs, at, LANES)
+            simd.store(work.banked, at, values * simd.load(work.units, (), LANES))
+        for lane in simd.set_bits(lanes):
+            start = np.uint32(simd.item(indptr, (first + lane,)))
             for slot in range(work.counts[lane]):
-                atom = work.support[slot, lane]
-                value = work.banked[source, slot, lane] + work.coefs[source, slot, lane]
-                value *= work.units[lane]
-                indices[start + slot] = atom
-                coefs[source, start + slot] = value * simd.item(atoms.inverse_norms, (atom,))
+                atom = simd.item(work.support, (0, slot * LANES + lane))
+                value = simd.item(work.banked, (source, 0, slot * LANES + lane))
+                indices[np.uint64(start + slot)] = atom
+                coefs[source, np.uint64(start + slot)] = value * simd.item(atoms.inverse_norms, (atom,))
