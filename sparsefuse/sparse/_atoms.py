@@ -13,7 +13,7 @@ from sparsefuse._numba.matmul import WIDTH, matmul
 from sparsefuse._threads import map_blocks
 from sparsefuse.sparse._layout import BLOCK, CACHE_BYTES, FULL_SCALE, PANEL, Atoms
 
-_MAX_GRAM_BYTES = 2**31
+_MAX_GRAM_BYTES = 2**30
 
 
 def prepare_atoms(
@@ -25,7 +25,10 @@ def prepare_atoms(
     n_panels = simd.padded(len(dictionary), PANEL) // PANEL
     # Without a Gram matrix each selection costs one pass over the dictionary, in int16.
     pays = n_atoms * itemsize * (0.15 + 16 / n_features) < n_signals * (limit - 1)
-    n_gram = n_atoms if pays and n_atoms**2 * (itemsize + 2) <= _MAX_GRAM_BYTES else 0
+    n_gram = n_atoms if pays and n_atoms**2 * 2 <= _MAX_GRAM_BYTES else 0
+    # The exact one spares only a dot product for each pair of a code's atoms.
+    is_exact = 8 * n_gram**2 < n_signals * limit**2 * n_features
+    is_exact &= n_gram**2 * itemsize <= _MAX_GRAM_BYTES
     # With few atoms, exact products with all cost less than one for each that is chosen.
     n_columns = simd.padded(len(dictionary), WIDTH)
     most = min(64 * max(limit, 8), CACHE_BYTES // n_features) // itemsize
@@ -37,7 +40,7 @@ def prepare_atoms(
         coarse_error=0.0,
         columns=simd.aligned((n_features * has_columns, n_columns * has_columns), dtype),
         max_pending=_max_pending(n_atoms, n_features, itemsize) if n_gram else 0,
-        gram=simd.aligned((n_gram, n_atoms), dtype),
+        gram=simd.aligned((n_gram * is_exact, n_atoms), dtype),
         # An odd stride spreads a column over the cache.
         coarse_gram=simd.aligned((n_gram, n_atoms + simd.CACHE_LINE), np.int16),
     )
@@ -97,7 +100,8 @@ def _fill_blocks(
 def _put_block(tile: NDArray[Any], down: int, across: int, atoms: Atoms) -> None:
     for row in range(BLOCK):
         values, atom = simd.load(tile, (row,), BLOCK), down * BLOCK + row
-        simd.store(atoms.gram, (atom, across * BLOCK), values)
+        if len(atoms.gram):
+            simd.store(atoms.gram, (atom, across * BLOCK), values)
         simd.store(atoms.coarse_gram, (atom, across * BLOCK), simd.to_int16(values * FULL_SCALE))
 
 

@@ -172,7 +172,7 @@ def _choose(active: int, rebased: int, n_chosen: int, atoms: Atoms, work: Worksp
             else:
                 correlation = dot(atoms.rows, atom, work.signals[source], lane)
             for slot in range(0 if rebased >> lane & 1 else n_chosen):
-                overlap = simd.item(atoms.gram, (atom, work.support[slot, lane]))
+                overlap = _overlap(atom, simd.item(work.support, (slot, lane)), atoms)
                 correlation -= overlap * work.coefs[source, slot, lane]
             score += abs(correlation)
         best, leader = work.bests[lane], work.support[n_chosen, lane]
@@ -211,11 +211,14 @@ def _measure(active: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
         return
     for lane in simd.set_bits(active):
         for slot in range(n_chosen):
-            earlier = work.support[slot, lane]
-            if len(atoms.gram):
-                work.overlaps[slot, lane] = simd.item(atoms.gram, (newest[lane], earlier))
-            else:
-                work.overlaps[slot, lane] = dot(atoms.rows, earlier, atoms.rows, newest[lane])
+            work.overlaps[slot, lane] = _overlap(newest[lane], work.support[slot, lane], atoms)
+
+
+@inlined
+def _overlap(atom: int, other: int, atoms: Atoms) -> Any:
+    if len(atoms.gram):
+        return simd.item(atoms.gram, (atom, other))
+    return dot(atoms.rows, atom, atoms.rows, other)
 
 
 @inlined
