@@ -29,7 +29,7 @@ def train_in_torch(patches):
 def compare(patches, n_threads):
     torch.set_num_threads(n_threads)
     ours, theirs = best_times(
-        lambda: sf.learn_dictionary(patches, n_steps=N_STEPS, n_threads=n_threads),
+        lambda: sf.learn_dictionary(patches, method="sae", n_steps=N_STEPS, n_threads=n_threads),
         lambda: train_in_torch(torch.from_numpy(patches)),
         repeats=3,
     )

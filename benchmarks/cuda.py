@@ -124,7 +124,7 @@ if __name__ == "__main__":
     print(cuda.get_current_device().name)
     is_right = check()
     patches = centred(sf.extract_patches(color.rgb2gray(data.astronaut()).astype(np.float32)))
-    dictionary = sf.learn_dictionary(patches, random_state=0)
+    dictionary = sf.learn_dictionary(patches, method="sae")
     pair = [enlarged(image, 2160, 3840) for image in (data.camera(), data.brick())]
     time_omp(patches, dictionary)
     is_right &= time_fusion(pair, dictionary)

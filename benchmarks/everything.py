@@ -204,9 +204,9 @@ def solvers():
         solver(
             "sae",
             "PyTorch",
-            lambda _, patches: sf.learn_dictionary(patches[0], n_threads=1),
+            lambda _, patches: sf.learn_dictionary(patches[0], method="sae", n_threads=1),
             torch_training,
-            ["dictionary"],
+            ["dictionary", "-m", "sae"],
         ),
         solver(
             "ksvd",

@@ -47,7 +47,7 @@ def commands(folder):
 
 if __name__ == "__main__":
     load_spams()
-    dictionary = sf.learn_dictionary(real_patches("train/t91", 100_000))
+    dictionary = sf.learn_dictionary(real_patches("train/t91", 100_000), method="sae")
     heading("Atoms", "Threads", "Whole fusion, s", "SPAMS coding alone, s", "Ratio")
     with threadpool_limits(1):
         for n_atoms, n_threads in (4, 1), (4, 2), (8, 1), (8, 2):

@@ -15,7 +15,7 @@ SHAPES = [(16, 50), (16, 1024), (64, 256), (100, 300), (64, 1024), (256, 50), (2
 
 def headline():
     signals = real_patches("lytro", 100_000)
-    dictionary = sf.learn_dictionary(real_patches("train/t91", 100_000))
+    dictionary = sf.learn_dictionary(real_patches("train/t91", 100_000), method="sae")
     some, out = signals[:5000], np.empty((500, 256), np.float32)
     one, two, spams_one, spams_two, sklearn, product = best_times(
         lambda: sf.omp(signals, dictionary, n_threads=1),

@@ -36,7 +36,9 @@ from .sparse._convolutional import convolutional_decode as convolutional_decode
 from .sparse._convolutional import convolutional_encode as convolutional_encode
 from .sparse._dct import dct_dictionary as dct_dictionary
 from .sparse._estimators import KSVD as KSVD
+from .sparse._estimators import LassoCoder as LassoCoder
 from .sparse._estimators import OMPCoder as OMPCoder
+from .sparse._estimators import OnlineDictionary as OnlineDictionary
 from .sparse._estimators import SparseAutoencoder as SparseAutoencoder
 from .sparse._filter_learning import learn_filters as learn_filters
 from .sparse._lasso import lasso as lasso

@@ -29,8 +29,8 @@ NEEDS = {
 QUICKLY = {
     "train densefuse": "--epochs 1",
     "train filters": "--steps 2",
-    "-m ksvd": "-p n_iterations=1 -p batch_size=999",
-    "train dictionary(?!.*ksvd)": "-p n_steps=5",
+    "train dictionary(?!.*-m (sae|online))": "-p n_iterations=1 -p batch_size=999",
+    "train dictionary.*-m (sae|online)": "-p n_steps=5",
 }
 
 

@@ -45,8 +45,11 @@ def _run(training: Callable[..., None], settings: dict[str, Any], *pictures: str
 
 
 @_training_command
-@click.option("-m", "--method", type=click.Choice(["sae", "ksvd"]), default="sae")
-@click.option("--atoms", "n_atoms", type=_COUNT, default=256, help="Atoms to learn.")
+@click.option("-m", "--method", type=click.Choice(["ksvd", "online", "sae"]), default="ksvd")
+@click.option(
+    "--atoms", "n_atoms", type=_COUNT, show_default="256, or as in --init", help="Atoms to learn."
+)
+@click.option("--init", type=PATH, help="A dictionary to start from.")
 @click.option("--patch-size", type=click.IntRange(min=2), default=8, help="Pixels a side.")
 @click.option("--patches", "n_patches", type=_COUNT, default=100_000, help="Patches to sample.")
 @settings_option

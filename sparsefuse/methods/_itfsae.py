@@ -73,6 +73,7 @@ class Itfsae(Method):
         dictionary = learn_dictionary(
             union,
             self.n_atoms,
+            method="sae",
             random_state=rng,
             n_threads=job.n_threads,
             n_steps=self.n_steps,

@@ -1,6 +1,7 @@
 """Learning a dictionary with a sparse autoencoder (Chen, 2025, section 3.1)."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from sparsefuse._numba.simd import aligned_zeros
 from sparsefuse._progress import track
 from sparsefuse._threads import spans
 from sparsefuse.sparse import _network as network
+from sparsefuse.sparse._atoms import unit_rows
 from sparsefuse.sparse._sampling import draw
+from sparsefuse.sparse._training_set import MIN_SAMPLE, training_set
 
 _N_MOMENTS = {"adam": 2, "sgd": 0}
 
@@ -29,11 +32,13 @@ _STEPS_PER_DRAW = 200
 
 
 def train_autoencoder(
-    signals: NDArray[Any],
+    signals: Any,
     n_atoms: int,
     rng: np.random.Generator,
     n_threads: int,
     *,
+    init: NDArray[Any] | None = None,
+    callback: Callable[[float], object] | None = None,
     n_steps: int = 2500,
     batch_size: int = 256,
     learning_rate: float = 0.12,
@@ -64,6 +69,7 @@ def train_autoencoder(
         offset=0.5 if _checks.boolean(whiten, "whiten") else 0.0,
     )
 
+    signals = training_set(signals).sample(max(MIN_SAMPLE, 1024 * n_atoms), rng)
     n_features = signals.shape[1]
     layers, slopes = (network.new_layers(n_features, n_atoms, np.float32) for _ in range(2))
     encoder, decoder = layers.encoder[:n_features, :n_atoms], layers.decoder[:n_atoms, :n_features]
@@ -71,13 +77,19 @@ def train_autoencoder(
     reach = math.sqrt(6 / (n_features + n_atoms + 1))
     encoder[:], decoder[:] = (rng.uniform(-reach, reach, each.shape) for each in (encoder, decoder))
     if whiten:
-        inputs, chances, colouring = _whiten(signals, rng)
+        inputs, chances, whitening, colouring = _whiten(signals, rng)
         # Units start at signals; the noise parts those that start at the same one.
         decoder *= 0.05
-        decoder += inputs[draw(chances, n_atoms, rng), :n_features] * (_INITIAL_NORM / _INPUT_NORM)
+        if init is None:
+            starts = inputs[draw(chances, n_atoms, rng)] * (_INITIAL_NORM / _INPUT_NORM)
+        else:
+            starts = unit_rows(product(pad_matrix(init), whitening)) * _INITIAL_NORM
+        decoder += starts[:n_atoms, :n_features]
         encoder[:] = decoder.T
     else:
         inputs, chances = pad_matrix(signals), np.linspace(0, 1, len(signals) + 1)[1:]
+        if init is not None:
+            encoder[:], decoder[:] = init.T, init
 
     batch = network.new_batch(layers, batch_size, n_features, n_atoms)
     moments = aligned_zeros((n_moments, len(layers.flat)), np.float32)
@@ -88,6 +100,9 @@ def train_autoencoder(
         rows = drawn.reshape(-1, batch_size)[: span.stop - span.start]
         steps = network.Steps(inputs, rows, rates[span], span.start, moments)
         losses[span] = network.train(layers, objective, batch, slopes, steps, n_threads)
+        if callback:
+            for loss in losses[span].tolist():
+                callback(loss)
     if not np.isfinite(layers.flat).all():
         raise ValueError("training diverged; lower learning_rate")
     # The paper takes the weights into the hidden units. Those out of them code better.
@@ -97,11 +112,11 @@ def train_autoencoder(
 
 def _whiten(
     signals: NDArray[Any], rng: np.random.Generator
-) -> tuple[NDArray[np.float32], NDArray[np.float64], NDArray[np.float32]]:
+) -> tuple[NDArray[np.float32], NDArray[np.float64], NDArray[np.float32], NDArray[np.float32]]:
     """Normalise contrast and flatten the spectrum part-way.
 
-    Return the inputs, their cumulative chances of being drawn, and the matrix that undoes the
-    whitening. Stronger signals are drawn more often, since most weak patches are noise.
+    Return the inputs, their cumulative chances of being drawn, and the matrices that do and undo
+    the whitening. Stronger signals are drawn more often, since most weak patches are noise.
     """
     inputs = pad_matrix(signals / (np.abs(signals).max() or 1))
     norms = np.sqrt(np.einsum("ij,ij->i", inputs, inputs))
@@ -117,4 +132,4 @@ def _whiten(
     whitening, colouring = (
         pad_matrix(np.einsum("ik,k,jk->ij", axes, each, axes)) for each in (gains, 1 / gains)
     )
-    return product(inputs, whitening), chances, colouring
+    return product(inputs, whitening), chances, whitening, colouring

@@ -15,7 +15,7 @@ from sparsefuse.fusion._levels import levels_of
 from sparsefuse.fusion._runner import Runner
 from sparsefuse.fusion._survey import survey
 from sparsefuse.image._luma import luma
-from sparsefuse.io._dictionaries import save_arrays
+from sparsefuse.io._dictionaries import load_dictionary, save_arrays
 from sparsefuse.io._folders import image_files
 from sparsefuse.io._format import Limits
 from sparsefuse.io._images import read_one
@@ -65,16 +65,19 @@ def train_dictionary(
     files: TrainingFiles,
     *,
     method: str,
-    n_atoms: int,
+    n_atoms: int | None,
+    init: Path | None,
     patch_size: int,
     n_patches: int,
     seed: int,
     n_threads: int | None,
     options: dict[str, Any],
 ) -> None:
+    if init is not None:
+        options = options | {"init": load_dictionary(init)}
     rng, count = np.random.default_rng(seed), math.ceil(n_patches / len(files.images))
     patches = np.concatenate([sample_patches(x, patch_size, count, rng) for x in files.planes()])
-    if options.get("whiten", True):
+    if options.get("whiten", True) and not options.get("positive_atoms"):
         patches -= patches.mean(axis=1, keepdims=True)
     dictionary, losses = train(patches, n_atoms, method, rng, n_threads, options)
     files.write({"dictionary": dictionary}, {"training": losses}, "step")

@@ -87,7 +87,7 @@ def test_a_failed_write_leaves_the_earlier_file(sources):
 
 
 def test_a_trained_dictionary_is_saved_drawn_and_used(cli, sources):
-    train = "train", "dictionary", *PAIR, "--atoms", 50, "--patch-size", 6, "-p", "n_steps=230"
+    train = "train", "dictionary", *PAIR, "--atoms", 50, "--patch-size", 6, "-msae", "-pn_steps=230"
     assert "Training: 100%" in cli(*train, "-o", "first.npz").stderr
     cli(*train, "-o", "second.npz")
     dictionary = sf.load_dictionary("first.npz")
@@ -137,7 +137,7 @@ def test_a_range_covers_every_page_of_its_file(cli):
 
 
 def test_training_twice_into_the_images_folder_gives_the_same_atoms(cli, sources):
-    train = "train", "dictionary", ".", "-o", "atoms.npz", "--atoms", 16, "-p", "n_steps=5"
+    train = "train", "dictionary", ".", "-o", "atoms.npz", "--atoms", 16, "-p", "n_iterations=2"
     cli(*train)
     first = sf.load_dictionary("atoms.npz")
     cli(*train)

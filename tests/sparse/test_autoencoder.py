@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -8,6 +10,8 @@ from sparsefuse.sparse import _network as network
 from sparsefuse.sparse._learn import train
 from tests import naive
 from tests.images import centred_patches, luma, photograph, relative_residual
+
+learn = functools.partial(sf.learn_dictionary, method="sae")
 
 
 def test_loss_and_gradient_match_the_formula_and_its_finite_differences():
@@ -45,7 +49,7 @@ def test_loss_and_gradient_match_the_formula_and_its_finite_differences():
 
 def test_dictionary_beats_the_dct_on_unseen_photographs():
     seen = np.vstack([centred_patches(luma(each), 4) for each in (data.astronaut(), data.coffee())])
-    dictionary = sf.learn_dictionary(seen)
+    dictionary = learn(seen)
     assert dictionary.shape == (256, 64)
     assert_allclose(np.linalg.norm(dictionary, axis=1), 1)
     for image in data.camera(), luma(data.chelsea()):
@@ -56,9 +60,9 @@ def test_dictionary_beats_the_dct_on_unseen_photographs():
 
 def test_the_seed_alone_decides_the_dictionary():
     signals = centred_patches(photograph())
-    first = sf.learn_dictionary(signals, 40, n_steps=50, random_state=3, n_threads=1)
-    assert_array_equal(sf.learn_dictionary(signals, 40, n_steps=50, random_state=3), first)
-    assert not np.allclose(sf.learn_dictionary(signals, 40, n_steps=50, random_state=4), first)
+    first = learn(signals, 40, n_steps=50, random_state=3, n_threads=1)
+    assert_array_equal(learn(signals, 40, n_steps=50, random_state=3), first)
+    assert not np.allclose(learn(signals, 40, n_steps=50, random_state=4), first)
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "sgd"])
@@ -75,15 +79,15 @@ def test_threads_change_neither_atoms_nor_losses(n_threads, optimizer):
     "signals", [np.zeros((5, 7)), np.ones((1, 1)), np.eye(3) * 1e30, np.eye(20, dtype=np.uint8)]
 )
 def test_degenerate_signals_still_give_unit_atoms(signals):
-    dictionary = sf.learn_dictionary(signals, 5, n_steps=20)
+    dictionary = learn(signals, 5, n_steps=20)
     assert_allclose(np.linalg.norm(dictionary, axis=1), 1)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "pca"}, "method must be one of sae"),
-        ({"steps": 3}, "no option 'steps'; its options are n_steps"),
+        ({"method": "pca"}, "method must be one of ksvd, online, sae"),
+        ({"steps": 3}, "no option 'steps'; its options are .*n_steps"),
         ({"sparsity": 1}, "between 0 and 1"),
         ({"signals": [[np.nan]]}, "NaN or infinity in signals"),
         ({"signals": np.ones((0, 4))}, "empty"),
@@ -91,4 +95,4 @@ def test_degenerate_signals_still_give_unit_atoms(signals):
 )
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
-        sf.learn_dictionary(**{"signals": np.eye(4), **options})
+        learn(**{"signals": np.eye(4), **options})

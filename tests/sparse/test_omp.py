@@ -97,7 +97,7 @@ def test_max_error_agrees_with_scikit_learn(omp):
 def test_real_patches_get_the_atoms_of_the_obvious_solver(omp, limit):
     """Coherent atoms and shrinking residuals are what strain the int16 screen."""
     signals = centred_patches(photograph(), stride=7).astype(float)
-    dictionary = sf.learn_dictionary(signals, n_steps=100)
+    dictionary = sf.learn_dictionary(signals, method="sae", n_steps=100)
     codes = omp(signals, dictionary, n_nonzero_coefs=limit)
     for row, signal in enumerate(signals):
         support, expected = naive.simultaneous_omp(signal[None], dictionary, limit)

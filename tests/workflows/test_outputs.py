@@ -16,7 +16,7 @@ from tests.images import photograph
 from tests.workflows.test_batch import save_many
 
 PAIR = "data/ir/x.png data/vi/x.png"
-TRAIN = "train dictionary data/ir -o d.npz --atoms 16 --patches 500 -p n_steps=2"
+TRAIN = "train dictionary data/ir -o d.npz --atoms 16 --patches 500 -p n_iterations=2"
 COMPARE = "compare data -o report -m average --metrics en"
 COMMANDS = {
     "out.png": f"fuse {PAIR} -o out.png",
