@@ -78,7 +78,7 @@ def train(
     options: dict[str, Any],
     learner: OnlineLearner | None = None,
 ) -> tuple[NDArray[Any], NDArray[np.float64]]:
-    """Return what `learn_dictionary` does, and the loss curve. A `learner` goes on from its past."""
+    """Return what `learn_dictionary` does, and the loss curve. A `learner` is resumed."""
     trainers = _trainers(learner)
     _check_options(options, _checks.one_of(method, trainers, "method"))
     if (callback := options.get("callback")) is not None and not callable(callback):

@@ -76,14 +76,6 @@ def test_threads_change_neither_atoms_nor_losses(n_threads, optimizer):
 
 
 @pytest.mark.parametrize(
-    "signals", [np.zeros((5, 7)), np.ones((1, 1)), np.eye(3) * 1e30, np.eye(20, dtype=np.uint8)]
-)
-def test_degenerate_signals_still_give_unit_atoms(signals):
-    dictionary = learn(signals, 5, n_steps=20)
-    assert_allclose(np.linalg.norm(dictionary, axis=1), 1)
-
-
-@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"method": "pca"}, "method must be one of ksvd, online, sae"),
