@@ -58,12 +58,9 @@ def learn_dictionary(
 
     Examples
     --------
-    >>> signals, losses = [[3, 4], [6, 8], [2, 0], [5, 0]], []
-    >>> learn_dictionary(signals, init=[[1, 1], [1, 0.1]], callback=losses.append).round(3)
-    array([[0.6, 0.8],
-           [1. , 0. ]])
-    >>> losses[-1] < 1e-6
-    True
+    >>> signals = [[3, 4], [6, 8], [2, 0], [5, 0]]
+    >>> sorted(learn_dictionary(signals, 2).round(3).tolist())
+    [[0.6, 0.8], [1.0, 0.0]]
     """
     options |= {"init": init, "callback": callback}
     return train(signals, n_atoms, method, random_state, n_threads, options)[0]

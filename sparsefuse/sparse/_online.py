@@ -69,7 +69,11 @@ class OnlineLearner:
             coder = lasso_coder(self._atoms, self._atoms.dtype, len(batch), *settings)
             blocks = [batch[np.newaxis, at] for at in spans(len(batch), _SIGNALS_PER_BLOCK)]
             codes = _joined(each for each, _ in map_blocks(coder.counted, blocks, n_threads))
-            error = self._learn_from(batch, codes, forgetting, positive_atoms)
+            # Early codes were found in poor atoms, so the nth signal weighs n ** forgetting. Nor is
+            # there any use in remembering more signals than there are.
+            kept = (self._n_seen / (self._n_seen + len(batch))) ** forgetting
+            self._surrogate.fade(min(kept, 1 - len(batch) / signals.n_signals))
+            error = self._learn_from(batch, codes, positive_atoms)
             coefs = codes.coefs.astype(np.float64)
             loss = np.abs(coefs).sum()  # All that is minimised under an error bound
             if penalty is not None:
@@ -96,9 +100,7 @@ class OnlineLearner:
         self._surrogate = Surrogate.at(first_atoms(starts, n_atoms, is_positive, rng))
         self._uses, self._n_features = np.zeros(n_atoms, np.int64), batch.shape[1]
 
-    def _learn_from(
-        self, batch: NDArray[Any], codes: Codes, forgetting: float, is_positive: bool
-    ) -> float:
+    def _learn_from(self, batch: NDArray[Any], codes: Codes, is_positive: bool) -> float:
         """Update the atoms, and return the energy of the batch's residuals before that."""
         surrogate, n_atoms = self._surrogate, len(self._uses)
         signals = np.zeros((len(batch), surrogate.atoms.shape[1]), surrogate.atoms.dtype)
@@ -108,8 +110,6 @@ class OnlineLearner:
         add_atoms(residuals, codes, -codes.coefs[0], surrogate.atoms)
         errors = np.einsum("ij,ij->i", residuals, residuals)
 
-        # Early codes were found in poor atoms, so the nth signal weighs n ** forgetting.
-        surrogate.fade((self._n_seen / (self._n_seen + len(batch))) ** forgetting)
         surrogate.add(signals, codes)
         surrogate.refit(is_positive)
         self._n_seen += len(batch)

@@ -1,6 +1,7 @@
 """Signals to learn from, read a part at a time so that memory does not grow with their number."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -25,7 +26,7 @@ class Stored:
             raise ValueError(
                 f"signals must have shape (n_signals, n_features), and not be empty; got {shape}"
             )
-        self.n_features, self.dtype = shape[1], _checks.float_dtype(self._rows)
+        (self.n_signals, self.n_features), self.dtype = shape, _checks.float_dtype(self._rows)
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[NDArray[Any]]:
         """Yield samples without end."""
@@ -35,13 +36,15 @@ class Stored:
     def sample(self, size: int, rng: np.random.Generator) -> NDArray[Any]:
         """Return that many at random, or all if there are no more."""
         rows = self._rows
-        if size < rows.shape[0]:
-            rows = rows[np.sort(rng.choice(rows.shape[0], size, replace=False, shuffle=False))]
+        if size < self.n_signals:
+            rows = rows[np.sort(rng.choice(self.n_signals, size, replace=False, shuffle=False))]
         return _dense(rows, self.dtype)
 
 
 class Streamed:
     """Batches of any sizes, which are read once and in order."""
+
+    n_signals = math.inf
 
     def __init__(self, batches: Iterable[Any]) -> None:
         rest = (rows for each in batches if (rows := _checked(each).rows).shape[0])

@@ -27,7 +27,7 @@ def share_found(truth, atoms):
     return np.mean(np.abs(truth @ atoms.T).max(axis=1) > 0.99)
 
 
-@pytest.mark.parametrize("options", [{}, {"method": "online", "n_steps": 150}])
+@pytest.mark.parametrize("options", [{}, {"method": "online", "penalty": 0.5, "n_steps": 150}])
 @pytest.mark.parametrize(("n_features", "n_atoms", "length"), [(20, 50, 3), (32, 48, 4)])
 def test_a_planted_dictionary_is_found(options, n_features, n_atoms, length):
     """The K-SVD paper finds about nine atoms in ten."""

@@ -78,6 +78,12 @@ def test_steps_match_the_formulas(seed, shape, forgetting, positive, positive_at
     assert_allclose(losses, expected_losses, rtol=1e-6)
 
 
+def test_with_all_signals_in_each_batch_the_loss_never_rises():
+    signals, losses = problem(100, 12, 20)[0], []
+    sf.learn_dictionary(signals, 20, method="online", n_steps=6, callback=losses.append)
+    assert (np.diff(losses) < 0).all()
+
+
 def test_under_a_bound_the_loss_is_the_l1_norm():
     signals, init = problem(300, 12, 20)
     options = {"method": "online", "max_error": 0.5, "n_steps": 9}
