@@ -42,6 +42,13 @@ def test_train_dictionary(run_example):
     assert sf.load_dictionary("ksvd.npz").shape == (256, 64)
 
 
+def test_recover_atoms(run_example):
+    """The paper's means are about 45 of 50, and a little less at 10 dB."""
+    recovered = run_example("recover_atoms.py", 2)["recovered"]
+    assert min(recovered["ksvd"]) >= 42
+    assert min(recovered["online"][1:]) >= 42
+
+
 def test_compare_methods(run_example):
     rows = {row.label: row.means["psnr"] for row in run_example("compare_methods.py")["summary"]}
     assert rows["average"].rank == len(rows)
