@@ -3,6 +3,7 @@
 Usage: learning.py [speed] [denoising]
 """
 
+import functools
 import sys
 import time
 
@@ -15,6 +16,7 @@ import sparsefuse as sf
 spams = load_spams()
 SPAMS_STEPS, SPAMS_BATCH = 200, 512
 STEPS = 10, 14, 20, 28, 40, 56, 80, 113, 160, 226, 320, 450, 640
+THREADS = 1, 2
 SIGMA = 25
 
 # Patch size, atoms, dtype, whether patches have unit norm, and the penalty
@@ -50,15 +52,16 @@ def speed(size, n_atoms, dtype, is_normalised, penalty):
         settings = {"penalty": penalty, "n_steps": n_steps, "n_threads": n_threads}
         return sf.learn_dictionary(seen, n_atoms, method="online", **settings)
 
-    for n_threads in 1, 2:
+    reached = functools.cache(lambda n_steps: objective(ours(n_steps)))
+    for n_threads in THREADS:
         settings = {"iter": SPAMS_STEPS, "batchsize": SPAMS_BATCH, "numThreads": n_threads}
         start = time.perf_counter()
         atoms = spams.trainDL(seen.T, K=n_atoms, lambda1=penalty, verbose=False, **settings).T
         theirs, goal = time.perf_counter() - start, objective(atoms)
-        n_steps = next((x for x in STEPS if objective(ours(x)) <= goal), None)
+        n_steps = next((x for x in STEPS if reached(x) <= goal), None)
         seconds = np.inf
         if n_steps:
-            (seconds,) = best_times(lambda x=(n_steps, n_threads): ours(*x), repeats=1)
+            (seconds,) = best_times(lambda x=(n_steps, n_threads): ours(*x), repeats=2)
         name = f"{size**2}x{n_atoms}, {dtype.__name__}{', raw' * (not is_normalised)}"
         row(name, penalty, n_threads, f"{goal:.5f}", theirs, n_steps, seconds, theirs / seconds)
 

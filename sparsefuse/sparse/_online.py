@@ -1,7 +1,9 @@
 """Online dictionary learning (Mairal, Bach, Ponce and Sapiro, 2010)."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,11 @@ from numpy.typing import NDArray
 
 from sparsefuse import _checks
 from sparsefuse._progress import track
-from sparsefuse._threads import map_blocks, spans
+from sparsefuse._threads import spans
 from sparsefuse.sparse._codes import Codes, add_atoms
 from sparsefuse.sparse._ksvd import first_atoms, rarely_used, replace_atoms
 from sparsefuse.sparse._lasso import DEFAULT_PENALTY, lasso_coder
+from sparsefuse.sparse._plain import PlainCoder
 from sparsefuse.sparse._surrogate import Surrogate
 from sparsefuse.sparse._training_set import Stored, training_set
 
@@ -60,27 +63,19 @@ class OnlineLearner:
         if self._n_seen and init is not None:
             self._surrogate.replace(init)
 
-        losses = []
+        losses, settings = [], (penalty, max_error, ridge, positive)
         batches = signals.batches(_checks.positive_int(batch_size, "batch_size"), rng)
-        for batch in track(itertools.islice(batches, n_steps), "Training", n_steps):
-            if not self._n_seen:
-                self._start(batch, n_atoms, init, positive_atoms, rng)
-            settings = penalty, max_error, ridge, positive
-            coder = lasso_coder(self._atoms, self._atoms.dtype, len(batch), *settings)
-            blocks = [batch[np.newaxis, at] for at in spans(len(batch), _SIGNALS_PER_BLOCK)]
-            codes = _joined(each for each, _ in map_blocks(coder.counted, blocks, n_threads))
-            # Early codes were found in poor atoms, so the nth signal weighs n ** forgetting. Nor is
-            # there any use in remembering more signals than there are.
-            kept = (self._n_seen / (self._n_seen + len(batch))) ** forgetting
-            self._surrogate.fade(min(kept, 1 - len(batch) / signals.n_signals))
-            error = self._learn_from(batch, codes, positive_atoms)
-            coefs = codes.coefs.astype(np.float64)
-            loss = np.abs(coefs).sum()  # All that is minimised under an error bound
-            if penalty is not None:
-                loss = error / 2 + penalty * loss + ridge / 2 * np.square(coefs).sum()
-            losses.append(float(loss) / len(batch))
-            if callback:
-                callback(losses[-1])
+        with ThreadPoolExecutor(n_threads - 1) if n_threads > 1 else nullcontext() as pool:
+            for batch in track(itertools.islice(batches, n_steps), "Training", n_steps):
+                if not self._n_seen:
+                    self._start(batch, n_atoms, init, positive_atoms, rng)
+                coder = lasso_coder(self._atoms, self._atoms.dtype, len(batch), *settings)
+                codes = _coded(batch, coder, pool)
+                self._forget(len(batch), signals.n_signals, forgetting)
+                error = self._learn_from(batch, codes, positive_atoms)
+                losses.append(_loss(codes, error, penalty, ridge))
+                if callback:
+                    callback(losses[-1])
         return self._atoms.copy(), np.array(losses)
 
     @property
@@ -99,6 +94,14 @@ class OnlineLearner:
         starts = rng.permutation(batch) / self._unit if init is None else init
         self._surrogate = Surrogate.at(first_atoms(starts, n_atoms, is_positive, rng))
         self._uses, self._n_features = np.zeros(n_atoms, np.int64), batch.shape[1]
+
+    def _forget(self, n_new: int, n_signals: float, forgetting: float) -> None:
+        """Early codes were found in poor atoms, so the nth signal weighs n ** forgetting.
+
+        Nor is there any use in remembering more signals than there are.
+        """
+        kept = (self._n_seen / (self._n_seen + n_new)) ** forgetting
+        self._surrogate.fade(min(kept, 1 - n_new / n_signals))
 
     def _learn_from(self, batch: NDArray[Any], codes: Codes, is_positive: bool) -> float:
         """Update the atoms, and return the energy of the batch's residuals before that."""
@@ -124,8 +127,26 @@ class OnlineLearner:
         return float(errors.sum()) * self._unit * self._unit
 
 
-def _joined(blocks: Iterable[Codes]) -> Codes:
-    indptrs, indices, coefs = zip(*blocks, strict=True)
+def _coded(batch: NDArray[Any], coder: PlainCoder, pool: ThreadPoolExecutor | None) -> Codes:
+    """A step is too short to wait for a thread to wake, so this one takes what none has begun."""
+    blocks = [batch[np.newaxis, at] for at in spans(len(batch), _SIGNALS_PER_BLOCK)]
+    begun = {x: pool.submit(coder.counted, blocks[x]) for x in range(len(blocks) - 1) if pool}
+    ours = {
+        x: coder.counted(blocks[x])
+        for x in reversed(range(len(blocks)))
+        if x not in begun or begun[x].cancel()
+    }
+    parts = [(ours.get(x) or begun[x].result())[0] for x in range(len(blocks))]
+    indptrs, indices, coefs = zip(*parts, strict=True)
     counts = np.concatenate([np.diff(each) for each in indptrs])
     indptr = np.cumulative_sum(counts, dtype=np.int32, include_initial=True)
     return Codes(indptr, np.concatenate(indices), np.concatenate(coefs, axis=1))
+
+
+def _loss(codes: Codes, error: float, penalty: float | None, ridge: float) -> float:
+    """Return a signal's mean share of what the lasso minimises."""
+    coefs = codes.coefs.astype(np.float64)
+    loss = np.abs(coefs).sum()
+    if penalty is not None:
+        loss = error / 2 + penalty * loss + ridge / 2 * np.square(coefs).sum()
+    return float(loss) / (len(codes.indptr) - 1)

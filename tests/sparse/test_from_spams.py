@@ -61,7 +61,7 @@ def run():
 def test_results_are_the_same(run, theirs, ours):
     expected = run(theirs)
     assert np.abs(expected).max() > 0.1
-    assert_allclose(run(ours), expected, atol=1e-5)
+    assert_allclose(run(ours), expected, atol=1e-4)  # scikit-learn's LARS stops a little early.
 
 
 @each_row("Pursuit")
@@ -70,9 +70,9 @@ def test_pursuits_do_about_as_well(run, theirs, ours):
         residuals = (run("signals") - codes @ run("dictionary")) * run(
             "mask" if "mask" in ours else "1"
         )
-        return np.linalg.norm(residuals), np.count_nonzero(codes)
+        return np.array([np.linalg.norm(residuals), np.count_nonzero(codes)])
 
-    assert_allclose(residual_and_length(run(ours)), residual_and_length(run(theirs)), rtol=0.1)
+    assert (residual_and_length(run(ours)) <= 1.1 * residual_and_length(run(theirs))).all()
 
 
 @each_row("Learning", "Learners")
