@@ -148,7 +148,7 @@ class _Learned(_Transformer):
         self.n_features_in_ = self.components_.shape[1]
         return self
 
-    def fit_transform(self, X: Any, y: object = None, **_: Any) -> Any:
+    def fit_transform(self, X: Any, y: object = None) -> Any:
         """Learn from the samples, then code them."""
         if is_stream(X):
             raise ValueError("an iterator can be read only once; call fit, then transform")
@@ -156,6 +156,8 @@ class _Learned(_Transformer):
 
     def _training_signals(self, X: Any, reset: bool = True) -> Any:
         if is_stream(X):
+            if reset:
+                vars(self).pop("feature_names_in_", None)
             return X
         refuse_mask(X, "signals to learn from")
         return self._validated(X, reset)

@@ -37,7 +37,9 @@ class Stored:
         """Return that many at random, or all if there are no more."""
         rows = self._rows
         if size < self.n_signals:
-            rows = rows[np.sort(rng.choice(self.n_signals, size, replace=False, shuffle=False))]
+            # One from each of equal stretches: `rng.choice` may list all the rows to avoid repeats.
+            edges = rng.integers(self.n_signals) + np.arange(size + 1) * self.n_signals // size
+            rows = rows[rng.integers(edges[:-1], edges[1:]) % self.n_signals]
         return _dense(rows, self.dtype)
 
 
@@ -96,7 +98,7 @@ def is_stream(signals: Any) -> bool:
 
 
 def refuse_mask(array: Any, name: str) -> None:
-    if np.ma.is_masked(array):
+    if any(map(np.ma.is_masked, array if isinstance(array, Sequence) else [array])):
         raise ValueError(f"{name} must have no masked values; fill them, or drop their rows")
 
 
@@ -106,14 +108,11 @@ def transpose_hint(shape: tuple[int, ...], n_features: int) -> str:
 
 def _checked(signals: Any) -> Signals:
     refuse_mask(signals, "signals to learn from")
-    if isinstance(signals, Sequence) and signals:
-        if np.ndim(signals[0]) == 2:
-            raise ValueError(
-                "signals must have shape (n_signals, n_features); for a list of batches, pass "
-                "iter(batches)"
-            )
-        for row in filter(np.ma.isMaskedArray, signals):
-            refuse_mask(row, "signals to learn from")
+    if isinstance(signals, Sequence) and signals and np.ndim(signals[0]) == 2:
+        raise ValueError(
+            "signals must have shape (n_signals, n_features); for a list of batches, pass "
+            "iter(batches)"
+        )
     return Signals.of(signals)
 
 
