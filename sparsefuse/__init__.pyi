@@ -42,8 +42,8 @@ from .sparse._estimators import OnlineDictionary as OnlineDictionary
 from .sparse._estimators import SparseAutoencoder as SparseAutoencoder
 from .sparse._filter_learning import learn_filters as learn_filters
 from .sparse._lasso import lasso as lasso
-from .sparse._learn import learn_dictionary as learn_dictionary
 from .sparse._omp import omp as omp
 from .sparse._omp import simultaneous_omp as simultaneous_omp
+from .sparse.learning._learn import learn_dictionary as learn_dictionary
 from .transforms._patches import extract_patches as extract_patches
 from .transforms._patches import merge_patches as merge_patches

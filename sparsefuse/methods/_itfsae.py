@@ -21,8 +21,8 @@ from sparsefuse.methods._patchwise import (
 )
 from sparsefuse.sparse._coder import Coder
 from sparsefuse.sparse._codes import add_atoms
-from sparsefuse.sparse._learn import learn_dictionary
 from sparsefuse.sparse._limits import limits_for
+from sparsefuse.sparse.learning._learn import learn_dictionary
 from sparsefuse.transforms._patches import origins, sample_patches
 
 _N_TRAINING_PATCHES = 30_000  # The union of two 128 x 128 images' patches, as in the paper.

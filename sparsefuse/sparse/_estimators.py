@@ -17,12 +17,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from sparsefuse import _checks
 from sparsefuse._threads import thread_count
 from sparsefuse.sparse._lasso import lasso_coder
-from sparsefuse.sparse._learn import options_of, train
 from sparsefuse.sparse._limits import limits_for
 from sparsefuse.sparse._omp import omp_coder
-from sparsefuse.sparse._online import OnlineLearner
 from sparsefuse.sparse._signals import Signals, atoms_for
-from sparsefuse.sparse._training_set import is_stream, refuse_mask
+from sparsefuse.sparse.learning._learn import options_of, train
+from sparsefuse.sparse.learning._online import OnlineLearner
+from sparsefuse.sparse.learning._training_set import is_stream, refuse_mask
 
 _MANY_SIGNALS = 2**20  # What a coder that is kept should expect
 

@@ -24,7 +24,7 @@ from sparsefuse.io._scratch import Scratch
 from sparsefuse.methods._base import Plane
 from sparsefuse.methods._csr import base_layer
 from sparsefuse.sparse._filter_learning import learn_filters, random_crop
-from sparsefuse.sparse._learn import train
+from sparsefuse.sparse.learning._learn import train
 from sparsefuse.transforms._patches import sample_patches
 from sparsefuse.workflows._outputs import Outputs
 

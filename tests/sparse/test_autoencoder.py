@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skimage import data
 
 import sparsefuse as sf
-from sparsefuse.sparse import _network as network
-from sparsefuse.sparse._learn import train
+from sparsefuse.sparse.learning import _network as network
+from sparsefuse.sparse.learning._learn import train
 from tests import naive
 from tests.images import centred_patches, luma, photograph, relative_residual
 

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import sparsefuse as sf
 from sparsefuse.sparse import _estimators
-from sparsefuse.sparse._learn import options_of
+from sparsefuse.sparse.learning._learn import options_of
 from tests.sparse.test_omp import problem
 
 SIGNALS, ATOMS = problem(200, 12, 30)

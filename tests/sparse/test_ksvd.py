@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import sparsefuse as sf
-from sparsefuse.sparse._ksvd import replace_atoms, update_atoms
+from sparsefuse.sparse.learning._ksvd import replace_atoms, update_atoms
 from tests.images import centred_patches, photograph, relative_residual
 from tests.sparse.test_omp import problem
 

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy import sparse
 
 import sparsefuse as sf
-from sparsefuse.sparse._training_set import training_set
+from sparsefuse.sparse.learning._training_set import training_set
 from tests.images import photograph
 from tests.sparse.test_omp import planted, problem
 

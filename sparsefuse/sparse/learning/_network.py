@@ -15,7 +15,7 @@ from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._numba.matmul import WIDTH, matmul, spaced_zeros
 from sparsefuse._numba.references import by_reference
 from sparsefuse._threads import map_blocks
-from sparsefuse.sparse import _rounds as tasks
+from sparsefuse.sparse.learning import _rounds as tasks
 
 _ADAM_DECAYS = 0.9, 0.99
 _N_ROUNDS, _N_SHARDS = 3, 4

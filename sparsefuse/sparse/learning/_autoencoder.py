@@ -13,10 +13,10 @@ from sparsefuse._numba.matmul import pad_matrix, product
 from sparsefuse._numba.simd import aligned_zeros
 from sparsefuse._progress import track
 from sparsefuse._threads import spans
-from sparsefuse.sparse import _network as network
 from sparsefuse.sparse._atoms import unit_rows
-from sparsefuse.sparse._sampling import draw
-from sparsefuse.sparse._training_set import MIN_SAMPLE, training_set
+from sparsefuse.sparse.learning import _network as network
+from sparsefuse.sparse.learning._sampling import draw
+from sparsefuse.sparse.learning._training_set import MIN_SAMPLE, training_set
 
 _N_MOMENTS = {"adam": 2, "sgd": 0}
 

@@ -13,11 +13,11 @@ from sparsefuse import _checks
 from sparsefuse._progress import track
 from sparsefuse._threads import spans
 from sparsefuse.sparse._codes import Codes, add_atoms
-from sparsefuse.sparse._ksvd import first_atoms, rarely_used, replace_atoms
 from sparsefuse.sparse._lasso import DEFAULT_PENALTY, lasso_coder
 from sparsefuse.sparse._plain import PlainCoder
-from sparsefuse.sparse._surrogate import Surrogate
-from sparsefuse.sparse._training_set import Stored, training_set
+from sparsefuse.sparse.learning._ksvd import first_atoms, rarely_used, replace_atoms
+from sparsefuse.sparse.learning._surrogate import Surrogate
+from sparsefuse.sparse.learning._training_set import Stored, training_set
 
 _DEFAULT_N_STEPS = 500
 _SIGNALS_PER_BLOCK = 256

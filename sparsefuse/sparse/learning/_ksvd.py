@@ -17,9 +17,9 @@ from sparsefuse.sparse._atoms import dot, unit_rows
 from sparsefuse.sparse._codes import Codes, add_atoms
 from sparsefuse.sparse._limits import limits_for
 from sparsefuse.sparse._omp import omp_coder
-from sparsefuse.sparse._sampling import draw
 from sparsefuse.sparse._signals import Signals
-from sparsefuse.sparse._training_set import MIN_SAMPLE, training_set
+from sparsefuse.sparse.learning._sampling import draw
+from sparsefuse.sparse.learning._training_set import MIN_SAMPLE, training_set
 
 _MIN_USES = 4
 _MAX_CORRELATION = 0.99

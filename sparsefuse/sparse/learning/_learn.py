@@ -12,10 +12,10 @@ from sparsefuse import _checks
 from sparsefuse._errors import OptionError
 from sparsefuse._threads import thread_count
 from sparsefuse.sparse._atoms import unit_rows
-from sparsefuse.sparse._autoencoder import train_autoencoder
-from sparsefuse.sparse._ksvd import train_ksvd
-from sparsefuse.sparse._online import OnlineLearner
-from sparsefuse.sparse._training_set import refuse_mask, training_set, transpose_hint
+from sparsefuse.sparse.learning._autoencoder import train_autoencoder
+from sparsefuse.sparse.learning._ksvd import train_ksvd
+from sparsefuse.sparse.learning._online import OnlineLearner
+from sparsefuse.sparse.learning._training_set import refuse_mask, training_set, transpose_hint
 
 _DEFAULT_N_ATOMS = 256
 

@@ -1,0 +1,1 @@
+"""Learning dictionaries: K-SVD, online learning and the sparse autoencoder."""
