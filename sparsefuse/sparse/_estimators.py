@@ -157,7 +157,7 @@ class _Learned(_Transformer):
     def _training_signals(self, X: Any, reset: bool = True) -> Any:
         if is_stream(X):
             if reset:
-                vars(self).pop("feature_names_in_", None)
+                self.__dict__.pop("feature_names_in_", None)
             return X
         refuse_mask(X, "signals to learn from")
         return self._validated(X, reset)

@@ -129,9 +129,12 @@ def test_memory_does_not_grow_with_the_signals(method, is_streamed, tmp_path):
     rows = np.random.default_rng(0).integers(-99, 99, (1_400_000, 8), np.int8)
     np.save(tmp_path / "signals.npy", rows)
     mapped, peaks = np.load(tmp_path / "signals.npy", mmap_mode="r"), []
-    for length in 100, 400_000, 1_400_000:  # The first run loads the kernels.
+    for length in 5000, 400_000, 1_400_000:  # The first run loads the kernels.
         tracemalloc.start()
-        learn(iter(np.split(mapped[:length], 100)) if is_streamed else mapped[:length], method)
+        learn(
+            iter(np.split(mapped[:length], length // 5000)) if is_streamed else mapped[:length],
+            method,
+        )
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] - peaks[1] < 1_000_000 / 2  # Half a byte for each signal more
