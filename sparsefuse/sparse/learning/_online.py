@@ -55,7 +55,7 @@ class OnlineLearner:
         elif isinstance(signals, Stored):
             n_steps = _DEFAULT_N_STEPS
         if batch_size is None:
-            batch_size = max(512, 2 * n_atoms)
+            batch_size = max(512, 4 * n_atoms)
         if penalty is None and max_error is None:
             penalty = DEFAULT_PENALTY
         _checks.non_negative(forgetting, "forgetting")
