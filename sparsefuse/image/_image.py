@@ -37,6 +37,18 @@ class Framing(NamedTuple):
     down: float
 
 
+@dataclasses.dataclass(frozen=True, repr=False)  # Printing an image must not name the patient.
+class DicomOrigin:
+    """What a derived series needs of its source. Only a DICOM output may show it."""
+
+    tags: Any
+    """The patient's and the study's, as a pydicom dataset."""
+    series: str | None
+    is_placed: bool
+    """Whether the files state a position. If not, the affine only has their spacing."""
+    files: frozenset[Path]
+
+
 class Metadata(NamedTuple):
     icc_profile: bytes | None = None
     gamma: float | None = None
@@ -71,6 +83,7 @@ class Metadata(NamedTuple):
     """The lowest °C that its camera is calibrated for."""
     framing: Framing | None = None
     """Of the photograph in such a file."""
+    dicom: DicomOrigin | None = None
 
     def without_display(self) -> Metadata:
         """Drop a microscope's colours and display ranges, which suit only its own values."""

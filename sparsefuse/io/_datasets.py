@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sparsefuse._errors import OptionError
-from sparsefuse.io._folders import images_among, natural_order, stem_of
+from sparsefuse.io._folders import dicom_files, images_among, natural_order, stem_of
 from sparsefuse.io._format import RAW_SUFFIXES, format_to_read, suffix_of
 from sparsefuse.io._radiometric import is_radiometric
 from sparsefuse.io._receipts import receipts_of
@@ -125,6 +125,20 @@ def find_stacks(root: Path) -> list[SceneFiles]:
                 "remove or rename one"
             )
     return scenes
+
+
+def find_studies(root: Path) -> list[SceneFiles]:
+    """Read each folder in `root` as one DICOM study."""
+    folders = sorted(filter(_is_visible, _contents(root)), key=natural_order)
+    studies = [x for x in folders if any(dicom_files(x, at_any_depth=True)) and not _has_results(x)]
+    if not studies:
+        raise ValueError(f"found no folders of DICOM files in {root}, for --series to pick from")
+    return [SceneFiles(each.name, [each]) for each in studies]
+
+
+def _has_results(folder: Path) -> bool:
+    """Whether all that it holds is ours, as in an output folder among the studies."""
+    return all(_is_result(each) for each in folder.iterdir() if not each.name.startswith("."))
 
 
 def _stack_files(root: Path) -> list[SceneFiles]:

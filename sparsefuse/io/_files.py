@@ -5,6 +5,7 @@ import errno
 import os
 import platform
 import secrets
+import shutil
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -29,11 +30,10 @@ def replacing(
         yield path
         return
     target = Path(path).resolve()
-    writer = f"{_tag(platform.node())}-{os.getpid()}-{secrets.token_hex(4)}"
-    draft = target.with_name(f".{_tag(target.name)}.{writer}.partial")
+    draft = _draft_for(target)
     try:
         with writing(path), draft.open("x+b") as file:
-            if target.exists():
+            if target.is_file():
                 draft.chmod(target.stat().st_mode)
             try:
                 yield file
@@ -48,8 +48,42 @@ def replacing(
         with writing(path):
             draft.replace(target)
     finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+        _discard(draft)
+
+
+@contextlib.contextmanager
+def replacing_folder(path: FilePath, approve: Callable[[Path], None]) -> Iterator[Path]:
+    """As `replacing`, for a folder. `approve` must vouch for all that the old one holds."""
+    target = Path(path).resolve()
+    draft, old = _draft_for(target), _draft_for(target)
+    try:
+        with writing(path):
+            draft.mkdir()
+            if target.is_dir():
+                draft.chmod(target.stat().st_mode)
+            yield draft
+        approve(draft)
+        with writing(path):
+            try:
+                if target.exists():  # Only an empty folder can be replaced in one step.
+                    target.rename(old)
+                draft.rename(target)
+            finally:
+                if old.exists() and not target.exists():
+                    old.rename(target)
+        _discard(old)
+    finally:
+        _discard(draft)
+
+
+def _draft_for(target: Path) -> Path:
+    writer = f"{_tag(platform.node())}-{os.getpid()}-{secrets.token_hex(4)}"
+    return target.with_name(f".{_tag(target.name)}.{writer}.partial")
+
+
+def _discard(draft: Path) -> None:
+    with contextlib.suppress(OSError):
+        (shutil.rmtree if draft.is_dir() else os.unlink)(draft)
 
 
 def remove_drafts(folder: Path, names: Iterable[str]) -> None:
@@ -59,7 +93,7 @@ def remove_drafts(folder: Path, names: Iterable[str]) -> None:
         _, tag, writer = draft.name.split(".")[:3]
         with contextlib.suppress(OSError):  # Another run has just finished it.
             if tag in tags and _is_abandoned(draft, *writer.split("-")[:2]):
-                draft.unlink()
+                _discard(draft)
 
 
 def _is_abandoned(draft: Path, host: str, process: str = "") -> bool:

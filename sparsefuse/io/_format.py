@@ -36,6 +36,10 @@ FORMATS = Registry(
             "_nifti:Nifti": "nii",
             "_nifti:CompressedNifti": "nii.gz",
             "_dicom:Dicom": "dcm",
+            "_itk:Nrrd": "nrrd",
+            "_itk:DetachedNrrd": "nhdr",
+            "_itk:MetaImage": "mha",
+            "_itk:DetachedMetaImage": "mhd",
             "_czi:Czi": "czi",
             "_heif:Avif": "avif",
             "_heif:Heic": "heic heif hif",
@@ -91,12 +95,20 @@ class Format:
     """Those of T, Z and C that it can hold. With Z, sources are fused as volumes."""
     max_side = 2**31
     writes_in_pieces = False
+    writes_folders = False
+    """Whether it has `write_folder`, which then takes any image of several slices."""
 
     def read(self, path: Path, limits: Limits) -> Iterable[Image]:
         """Yield each image in the file, upright."""
         raise ValueError("that format can only be written")
 
     def write(self, file: IO[bytes], image: Image) -> None:
+        raise NotImplementedError
+
+    def admit(self, image: Image) -> None:
+        """Refuse, before any work, a result with this image's geometry and metadata."""
+
+    def write_folder(self, folder: Path, image: Image) -> None:
         raise NotImplementedError
 
     def write_positions(self, file: IO[bytes], images: Sequence[Image]) -> None:

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,10 +15,12 @@ from sparsefuse.image import Image, as_image
 from sparsefuse.image._alpha import with_true_alpha, without_alpha
 from sparsefuse.image._profiles import in_srgb, own_profile
 from sparsefuse.io._files import FilePath, reading
+from sparsefuse.io._folders import is_dicom
 from sparsefuse.io._format import MAX_PIXELS, Format, Limits, format_to_read, format_to_write
 from sparsefuse.io._radiometric import read_radiometric
-from sparsefuse.io._receipts import saving
+from sparsefuse.io._receipts import saving, saving_folder
 from sparsefuse.io._scratch import Scratch
+from sparsefuse.io.dicom._choice import Chosen, with_series
 
 _logger = logging.getLogger("sparsefuse")
 
@@ -32,16 +34,23 @@ def read_image(path: FilePath, *, max_pixels: int | None = None) -> NDArray[Any]
     return read_one(Path(path), Limits(max_pixels)).to_array()
 
 
-def open_images(path: FilePath, *, max_pixels: int | None = None) -> list[Image]:
+def open_images(
+    path: FilePath, *, max_pixels: int | None = None, series: str | int | Sequence[str | int] = ()
+) -> list[Image]:
     """Read what a file holds, with its axes and metadata: a picture, frames or a volume.
 
     A radiometric JPEG gives its thermal image, and then its photograph if it has one.
+    From a DICOM study's folder, `series` picks by number, modality or description.
     """
-    return read_sources(Path(path), Limits(max_pixels))
+    choices = [series] if isinstance(series, str | int) else series
+    sources = with_series([Path(path)], list(map(str, choices)), may_be_alone=True)
+    return [image for each in sources for image in read_sources(each, Limits(max_pixels))]
 
 
-def read_sources(path: Path, limits: Limits) -> list[Image]:
+def read_sources(path: Path | Chosen, limits: Limits) -> list[Image]:
     """Of a radiometric JPEG, read what the sensors gave rather than the coloured preview."""
+    if isinstance(path, Chosen):
+        return [path.read(limits)]
     return read_radiometric(path, limits) or read_all(path, limits)
 
 
@@ -117,6 +126,7 @@ def require_storable(path: Path, like: Image, max_pixels: int | None) -> None:
     kind, shape = format_to_write(path), like.shape
     if "Z" in kind.outer_axes and like.affine is None:
         raise ValueError(f"{like.name} is neither NIfTI nor DICOM, so makes no volume")
+    kind.admit(like)
     is_too_large = not kind.writes_in_pieces and math.prod(shape) > (max_pixels or MAX_PIXELS)
     if is_too_large or max(shape) > kind.max_side:
         name = type(kind).__name__.upper()
@@ -134,6 +144,8 @@ def write_image(path: FilePath, image: Any, file: IO[bytes] | None = None) -> No
 def write_images(path: FilePath, images: Sequence[Any], file: IO[bytes] | None = None) -> None:
     """Write one image, or one for each of a microscope's positions."""
     kind = format_to_write(Path(path))
+    if file is None and needs_folder(Path(path), images):
+        return write_folder(Path(path), images[0])
     images = [_storable(as_image(each), kind, path) for each in images]
     with saving(file or path) as opened:
         try:
@@ -145,7 +157,41 @@ def write_images(path: FilePath, images: Sequence[Any], file: IO[bytes] | None =
             raise ValueError(f"cannot write {path}: {error}") from error
 
 
+def needs_folder(path: Path, images: Sequence[Any]) -> bool:
+    """A single slice is a file, unless it replaces a folder."""
+    return format_to_write(path).writes_folders and (
+        path.is_dir() or math.prod(as_image(images[0]).outer_shape) > 1
+    )
+
+
+def write_folder(
+    path: Path,
+    image: Any,
+    origin: str = "-",
+    root: Path | None = None,
+    approve: Callable[[Path], None] = lambda draft: None,
+) -> None:
+    """Write a file for each slice, whole or not at all. The options are those of `saving`."""
+
+    def approve_all(draft: Path) -> None:
+        approve(draft)
+        require_only_slices(path)
+
+    kind = format_to_write(path)
+    image = _storable(as_image(image), kind, path)
+    with saving_folder(path, origin, root, approve_all) as folder:
+        kind.write_folder(folder, image)
+
+
+def require_only_slices(path: Path) -> None:
+    """Replacing a folder deletes what it holds, which no option may extend to other files."""
+    for each in path.iterdir() if path.is_dir() else ():
+        if not (is_dicom(each) or each.name == ".DS_Store" or each.name.startswith("._")):
+            raise OSError(f"will not replace {path}: it holds {each.name}; name another")
+
+
 def _storable(image: Image, kind: Format, path: FilePath) -> Image:
+    kind.admit(image)
     if (fitting := kind.storable_dtype(image.dtype, image.has_colour)) != image.dtype:
         raise ValueError(
             f"cannot write {path}: it holds {fitting}, not {image.dtype}; TIFF holds any"

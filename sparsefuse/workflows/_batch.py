@@ -17,8 +17,15 @@ from sparsefuse._threads import map_blocks, thread_count
 from sparsefuse.fusion._detect import UnsureError
 from sparsefuse.fusion._options import Options
 from sparsefuse.fusion._prepare import inspect, prepare
-from sparsefuse.io._datasets import SceneFiles, find_pairs, find_stacks, name_unmatched
+from sparsefuse.io._datasets import (
+    SceneFiles,
+    find_pairs,
+    find_stacks,
+    find_studies,
+    name_unmatched,
+)
 from sparsefuse.io._files import DiskFullError, remove_drafts, writing
+from sparsefuse.io._folders import dicom_files
 from sparsefuse.io._format import Limits, format_to_write, suffix_of
 from sparsefuse.io._images import is_readable, read_sources
 from sparsefuse.io._receipts import provenance
@@ -28,7 +35,7 @@ from sparsefuse.workflows._fuse import announce_task, write_fused
 from sparsefuse.workflows._outputs import Outputs
 from sparsefuse.workflows._pairing import require_true_pairs
 from sparsefuse.workflows._ranges import with_shared_range
-from sparsefuse.workflows._sources import read_positions
+from sparsefuse.workflows._sources import files_read, read_positions
 
 _logger = logging.getLogger("sparsefuse")
 _N_SCENES_FOR_TASK = 9
@@ -45,7 +52,7 @@ class _Batch(NamedTuple):
 
     def result_of(self, files: SceneFiles) -> Path:
         """By default a microscope's file gives TIFF, as nothing else holds all that it says."""
-        suffix = ".png"
+        suffix = ".nii.gz" if self.options.series else ".png"
         if files.is_stack_file:
             suffix = ".tif" if suffix_of(files.sources[0]) in ("tif", "tiff") else ".ome.tif"
         return self.output / f"{files.name}{self.suffix or suffix}"
@@ -69,7 +76,8 @@ class _Batch(NamedTuple):
                 axes = format_to_write(result).outer_axes
                 as_given = self.options.replace(task=self.given_task)
                 positions = read_positions(files.sources, as_given, scratch, axes)
-                options = as_given if files.is_radiometric else self.options
+                outputs.protect(files_read(positions))
+                options = as_given if files.is_radiometric or as_given.series else self.options
                 scenes = [prepare(each, options) for each in positions]
                 write_fused(scenes, outputs, result, scratch, origin)
         except DiskFullError:
@@ -96,7 +104,10 @@ def fuse_batch(
     if scheduler:  # Workers have working folders of their own.
         require("distributed", "dask")
         folders, output = [folder.absolute() for folder in folders], output.absolute()
-    scenes = find_pairs(folders) if len(folders) > 1 else find_stacks(folders[0])
+    if options.series and len(folders) > 1:
+        raise OptionError("with --series, give one folder that holds a folder for each study")
+    find = find_studies if options.series else find_stacks
+    scenes = find_pairs(folders) if len(folders) > 1 else find(folders[0])
     if output.resolve() in {path.resolve().parent for each in scenes for path in each.sources}:
         raise OSError(f"will not write into {output}: it holds inputs")
     if len(folders) > 1:  # A wrong name would fail every scene.
@@ -113,8 +124,11 @@ def fuse_batch(
     n_threads = thread_count(options.n_threads)
     is_overlay = isinstance(options.configured_method, Overlay)
     n_workers, given_task = min(n_threads, len(scenes)), options.task
+    task = options.task
+    if not (task or options.series):  # Scans say what they are.
+        task = Task.INFRARED.value if is_overlay else common_task(scenes)
     options = _anchored(options).replace(
-        task=options.task or (Task.INFRARED.value if is_overlay else common_task(scenes)),
+        task=task,
         n_threads=(options.n_threads or 1) if scheduler else n_threads // n_workers,
     )
     with writing(output):
@@ -203,10 +217,12 @@ def _described(options: Options) -> str:
         f"max_pixels={options.max_pixels}, n_threads=None), {_states(options.files)}]"
         + " with location" * options.keep_location
         + " cropped" * options.crop
+        + f" of series {list(options.series)}" * bool(options.series)
     )
 
 
 def _states(paths: Iterable[Path]) -> list[tuple[str, int, int, int]]:
     """A copy can keep a file's size and modification time, but not its change time."""
-    infos = ((path.name, path.stat()) for path in paths if path.exists())
+    files = (x for path in paths for x in (dicom_files(path, True) if path.is_dir() else [path]))
+    infos = ((path.name, path.stat()) for path in files if path.exists())
     return [(name, x.st_size, x.st_mtime_ns, x.st_ctime_ns) for name, x in infos]

@@ -11,10 +11,10 @@ from sparsefuse._threads import map_blocks, thread_count
 from sparsefuse.fusion._options import Options
 from sparsefuse.image import Image
 from sparsefuse.io._datasets import files_by_name, require_no_raw_twins
-from sparsefuse.io._folders import dicom_files
 from sparsefuse.io._format import Limits, suffix_of
 from sparsefuse.io._images import position_of, read_sources, with_outer_axes
 from sparsefuse.io._scratch import Scratch
+from sparsefuse.io.dicom._choice import Chosen, with_series
 
 _logger = logging.getLogger("sparsefuse")
 _MAX_DECODERS = 4  # Each holds a whole frame, up to three times over.
@@ -24,7 +24,7 @@ def read_positions(
     paths: Sequence[Path], options: Options, scratch: Scratch, outer_axes: str = ""
 ) -> list[list[Image]]:
     """Return one list of sources; or of a microscope's file, one for each position."""
-    contents = _decoded(_files_among(paths), options, scratch)
+    contents = _decoded(_files_among(with_series(paths, options.series)), options, scratch)
     if len(contents) > 1:
         _require_frames(contents)
         positions = [list(itertools.chain(*contents))]
@@ -34,19 +34,21 @@ def read_positions(
     first, last = positions[0][0], positions[-1][-1]
     if len(positions) > 1:
         _logger.info("Read %d positions from %s.", len(positions), first.path)
-    elif (n_frames := len(positions[0])) > len(paths) and last.path:
+    elif (n_frames := len(positions[0])) > len(paths) and last.path and not options.series:
         _logger.info("Read %d frames, from %s to %s.", n_frames, first.name, last.name)
     return [[with_outer_axes(each, outer_axes) for each in frames] for frames in positions]
 
 
 def files_read(positions: Sequence[Sequence[Image]]) -> set[Path]:
-    """Return the files that a microscope's led to."""
-    return {x for each in positions if (known := each[0].metadata.microscopy) for x in known.files}
+    """Return the files that a microscope's, or a DICOM study's folder, led to."""
+    sets = [each[0].metadata.microscopy for each in positions]
+    series = [image.metadata.dicom for each in positions for image in each]
+    return {path for known in (*sets, *series) if known for path in known.files}
 
 
-def _files_among(paths: Sequence[Path]) -> list[Path]:
+def _files_among(paths: Sequence[Path | Chosen]) -> list[Path | Chosen]:
     stacks = {
-        x: list(files_by_name(x).values()) for x in paths if x.is_dir() and not any(dicom_files(x))
+        x: list(files_by_name(x).values()) for x in paths if isinstance(x, Path) and x.is_dir()
     }
     if empty := [folder for folder, files in stacks.items() if not files]:
         raise ValueError(f"there are no images in {empty[0]}; give the folder that holds the files")
@@ -55,27 +57,34 @@ def _files_among(paths: Sequence[Path]) -> list[Path]:
             "the folders hold as many images each, so may be two sides or one stack; use "
             "`sparsefuse batch` to pair their files, or name a stack's files, as in a/* b/*"
         )
-    files = [file for path in paths for file in stacks.get(path, [path])]
+    files: list[Path | Chosen] = []
+    for path in paths:
+        files += stacks.get(path, [path]) if isinstance(path, Path) else [path]
     if len(files) > 2:  # Two may be meant as a pair.
-        require_no_raw_twins(files)
+        require_no_raw_twins([each for each in files if isinstance(each, Path)])
     return files
 
 
-def _decoded(files: Sequence[Path], options: Options, scratch: Scratch) -> list[list[Image]]:
-    leads = {suffix_of(path): path for path in reversed(files)}
+def _decoded(
+    files: Sequence[Path | Chosen], options: Options, scratch: Scratch
+) -> list[list[Image]]:
+    leads = {suffix_of(path): path for path in reversed(files) if isinstance(path, Path)}
     is_alone = len(files) == 1
 
-    def read(path: Path) -> list[Image]:
-        limits = Limits(options.max_pixels, scratch, leads[suffix_of(path)], True)
+    def read(path: Path | Chosen) -> list[Image]:
+        lead = leads[suffix_of(path)] if isinstance(path, Path) else None
+        limits = Limits(options.max_pixels, scratch, lead, True)
         images = read_sources(path, limits)
         # A photograph that is given takes the place of a radiometric file's own.
         return images[:1] if images[0].metadata.thermal_unit and not is_alone else images
 
     contents = []
-    if suffix_of(files[0]).endswith(("tif", "tiff")):  # An OME set is read through its first file.
+    # An OME set is read through its first file.
+    if isinstance(files[0], Path) and suffix_of(files[0]).endswith(("tif", "tiff")):
         contents.append(read(files[0]))
-        members = files_read(contents)
-        files = [path for path in files[1:] if len(members) < 2 or path.resolve() not in members]
+        members, files = files_read(contents), files[1:]
+        if len(members) > 1:
+            files = [x for x in files if isinstance(x, Chosen) or x.resolve() not in members]
     decoded = map_blocks(read, files, min(thread_count(options.n_threads), _MAX_DECODERS))
     return contents + list(track(decoded, "Decoding", len(files)))
 
