@@ -61,27 +61,34 @@ def unsheared(image: Image) -> Image:
     if np.abs(moves).sum(axis=1).max() < _HARMLESS_SHEAR:
         return image.replace(affine=affine)
 
-    from scipy import ndimage
-
     _logger.info("Moving the slices onto perpendicular axes, as few programs read a sheared NIfTI.")
     before = np.ceil(-moves.clip(max=0).sum(axis=1).round(3))
     after = np.ceil(moves.clip(min=0).sum(axis=1).round(3))
     affine[:3, 3] -= affine[:3, :2] @ before
     width, height = map(int, last[:2] + 1 + before + after)
-    back, black = np.linalg.inv(shear), 0 if image.has_colour else value_range(image)[0]
-    # SciPy's order is y, x; and it is much faster without a matrix, which a tilt does not need.
-    matrix = back[1::-1, 1::-1] if abs(moves[0, 1]) > 1e-3 else np.ones(2)
+    black = 0 if image.has_colour else value_range(image)[0]
 
     def read(index: tuple[int, ...]) -> NDArray[Any]:
-        z = index[-1] if "Z" in image.axes else 0
-        offset, plane = (back @ (*-before, z))[1::-1], np.atleast_3d(image.at(index).to_array())
-        moved = np.empty((plane.shape[2], height, width), image.dtype)
-        for source, target in zip(np.moveaxis(plane, 2, 0), moved, strict=True):
-            ndimage.affine_transform(
-                source, matrix, offset, None, target, 1, "grid-constant", black
-            )
-        return np.moveaxis(moved, 0, 2) if image.has_colour else moved[0]
+        left, top = before + shear[:2, 2] * (index[-1] if "Z" in image.axes else 0)
+        plane = np.asarray(image.at(index).to_array(), np.result_type(image.dtype, "f4")) - black
+        if abs(moves[0, 1]) > 1e-3:  # A gantry's tilt moves all rows alike.
+            lefts = left + shear[0, 1] * np.arange(len(plane))
+            plane = np.array([_moved(*each, width) for each in zip(plane, lefts, strict=True)])
+        elif width > plane.shape[1]:
+            plane = _moved(plane.swapaxes(0, 1), left, width).swapaxes(0, 1)
+        plane = _moved(plane, top, height) + black
+        return (plane if image.dtype.kind == "f" else plane.round()).astype(image.dtype)
 
     shape = *image.outer_shape, height, width, *[3] * image.has_colour
     pixels = LazyRaster(shape, image.dtype, read) if image.outer_axes else read(())
     return image.replace(pixels=pixels, mask=None, affine=affine)
+
+
+def _moved(values: NDArray[Any], start: float, length: int) -> NDArray[Any]:
+    """Interpolate along the first axis, into zeros. SciPy's `shift` takes ten times as long."""
+    whole, part = divmod(round(max(float(start), 0), 3), 1)
+    result = np.zeros((length + 1, *values.shape[1:]), values.dtype)
+    np.multiply(values, 1 - part, out=result[int(whole) :][: len(values)])
+    if part:
+        result[int(whole) + 1 :][: len(values)] += part * values
+    return result[:length]

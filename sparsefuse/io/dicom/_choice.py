@@ -22,7 +22,7 @@ class Chosen(NamedTuple):
 
     def read(self, limits: Limits) -> Image:
         with reading(self.name):
-            image = read_series(self.series.files, limits, self.name)
+            image = read_series(self.series.headers, limits, self.name)
         return image.replace(path=self.path, name=self.name)
 
 
@@ -54,7 +54,7 @@ def with_series(
             for which in choices if len(studies) == 1 else [choices[studies.index(at)]]:
                 series = picked(study, which, path)
                 label = " ".join(filter(None, [series.modality, "series", series.number]))
-                folder = Path(os.path.commonpath([each.parent for each in series.files]))
+                folder = Path(os.path.commonpath([each.parent for each in series.headers]))
                 sources.append(Chosen(series, folder, f"{path} ({label})"))
         elif len(paths) == 1 and len(study) > 1 and not may_be_alone:
             raise ValueError(listed(f"{path} holds {len(study)} series; pick with --series", study))

@@ -108,10 +108,7 @@ def _tag(name: str) -> Any:
     return Tag(name)
 
 
-def frames_of(path: Path) -> Iterator[Frame]:
-    import pydicom
-
-    header = pydicom.dcmread(path, stop_before_pixels=True)
+def frames_of(path: Path, header: Any) -> Iterator[Frame]:
     if "Rows" not in header:
         raise ValueError("it holds no image")
     return (Frame(path, header, x) for x in range(int(header.get("NumberOfFrames") or 1)))

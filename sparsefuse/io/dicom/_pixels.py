@@ -22,36 +22,29 @@ def decoded(
     """Return TZYX voxels, each frame's times its factor, and the window that the files suggest."""
     places = {x: (t, z) for z, frames in enumerate(slices) for t, x in enumerate(frames)}
     voxels: Any = None
-    paddings = {}
+    paddings, ends = {}, list[Any]()
     for frame, stored in until_stopped(_stored(list(places))):
         if (is_padding := _padding(frame, stored)) is not None:
             paddings[places[frame]] = np.packbits(is_padding)
-            stored = np.where(is_padding, stored.flat[is_padding.argmin()], stored)
+            np.copyto(stored, stored.flat[is_padding.argmin()], where=is_padding)
         values = _values(frame, stored, factors.get(frame, 1))
         if voxels is None:
             voxels = np.zeros((len(slices[0]), len(slices), *values.shape), values.dtype)
         elif not np.can_cast(values.dtype, voxels.dtype):
             voxels = voxels.astype(np.float32)
         voxels[places[frame]] = values
+        if is_padding is None or not is_padding.all():
+            ends += values.min(), values.max()
 
-    window = _window(list(places), factors)
-    is_inverted = slices[0][0].get("PhotometricInterpretation") == "MONOCHROME1"
-    if not (paddings or is_inverted):
-        return voxels, window
-
-    def padding_at(place: tuple[int, int]) -> NDArray[np.bool_]:
-        plane = voxels[place]
-        return np.unpackbits(paddings[place], count=plane.size).view(bool).reshape(plane.shape)
-
-    shown = [voxels[x] for x in places.values() if x not in paddings or not padding_at(x).all()]
-    low, high = min((x.min() for x in shown), default=0), max((x.max() for x in shown), default=0)
-    if is_inverted:
+    window, low, high = _window(list(places), factors), min(ends, default=0), max(ends, default=0)
+    if slices[0][0].get("PhotometricInterpretation") == "MONOCHROME1":
         np.subtract(high, voxels, out=voxels)
         voxels += low
         both = float(low) + float(high)
         window = window and (both - window[1], both - window[0])
-    for place in paddings:
-        voxels[place][padding_at(place)] = low
+    for place, bits in paddings.items():
+        plane = voxels[place].reshape(-1)
+        np.copyto(plane, low, where=np.unpackbits(bits, count=plane.size).view(bool))
     return voxels, window
 
 
@@ -78,8 +71,6 @@ def _decode(frame: Frame, indices: list[int]) -> Iterator[NDArray[Any]]:
                 raise ValueError("it is cut off")
             plane = imagecodecs.jpeg8_decode(coded).astype(np.uint16).reshape(frame.shape)
             yield (plane << unused).view("i2" if header.PixelRepresentation else "u2") >> unused
-    elif count == 1:
-        yield pixels.pixel_array(dcmread(frame.path), index=0)
     else:  # From the path it holds a frame at a time, but cannot inflate.
         source = dcmread(frame.path) if syntax.is_deflated else frame.path
         yield from pixels.iter_pixels(source, indices=indices)
@@ -111,12 +102,15 @@ def _values(frame: Frame, stored: NDArray[Any], factor: float) -> NDArray[Any]:
     slope, intercept = slope * factor, intercept * factor
     if (slope, intercept) == (1, 0):
         return stored.astype(stored.dtype.newbyteorder("="), copy=False)
-    values = stored.astype(np.float32)
-    values *= slope
-    values += intercept
+    ends = slope * np.array([stored.min(), stored.max()], float) + intercept
     is_whole = stored.dtype.kind in "iu" and slope % 1 == intercept % 1 == 0
-    if is_whole and values.min() >= _INT16.min and values.max() <= _INT16.max:
-        return values.astype(np.int16)
+    if is_whole and _INT16.min <= min(ends) <= max(ends) <= _INT16.max:
+        # What wraps around on the way comes back by the end.
+        values, scale = stored.astype(np.int16), np.array([slope, intercept], int).astype(np.int16)
+    else:
+        values, scale = stored.astype(np.float32), np.array([slope, intercept], np.float32)
+    values *= scale[0]
+    values += scale[1]
     return values
 
 

@@ -2,12 +2,12 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from sparsefuse._extras import require
 from sparsefuse.image import Image, Metadata
 from sparsefuse.io._format import Limits
 from sparsefuse.io._volumes import LPS_TO_RAS
@@ -20,10 +20,9 @@ from sparsefuse.io.dicom._suv import pet_scale
 _logger = logging.getLogger("sparsefuse")
 
 
-def read_series(files: Sequence[Path], limits: Limits, name: str) -> Image:
-    require("pydicom", "medical")
+def read_series(headers: Mapping[Path, Any], limits: Limits, name: str) -> Image:
     frames, n_pixels = [], 0
-    for frame in (each for path in files for each in frames_of(path)):
+    for frame in (each for file in headers.items() for each in frames_of(*file)):
         limits.check(n_pixels := n_pixels + math.prod(frame.shape))
         frames.append(frame)
     slices, affine, samples = arranged(frames, name)
@@ -43,7 +42,7 @@ def read_series(files: Sequence[Path], limits: Limits, name: str) -> Image:
         unit=unit if is_grey else None,
         window=window if is_grey else None,
         seconds_per_frame=_interval(slices[0]),
-        dicom=origin_of(first, files),
+        dicom=origin_of(first, list(headers)),
     )
     voxels = voxels if samples is None else evened(voxels, samples)
     axes, roles = ("TZYX", "L") if is_grey else ("TZYXS", "RGB")

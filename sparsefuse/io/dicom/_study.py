@@ -5,17 +5,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sparsefuse._errors import OptionError
+from sparsefuse._errors import MissingExtraError, OptionError
 from sparsefuse._extras import require
 from sparsefuse.io._files import reading
 from sparsefuse.io._folders import dicom_files
 
-_LISTED = "SeriesNumber", "Modality", "SeriesDescription", "Rows", "Columns", "NumberOfFrames"
 _COMMON_NAMES = {"pet": "pt", "spect": "nm", "mri": "mr", "dose": "rtdose"}
 
 
 class Series(NamedTuple):
-    files: list[Path]
+    headers: dict[Path, Any]
     uid: str
     number: str
     modality: str
@@ -29,16 +28,11 @@ class Series(NamedTuple):
 
 def series_in(folder: Path) -> list[Series]:
     """Return the series of images anywhere under a folder, by number."""
-    require("pydicom", "medical")
-    import pydicom
-
     groups: dict[str, dict[Path, Any]] = {}
     with reading(folder):
         for path in dicom_files(folder, at_any_depth=True):
             with blaming(path):
-                header = pydicom.dcmread(
-                    path, stop_before_pixels=True, specific_tags=[*_LISTED, "SeriesInstanceUID"]
-                )
+                header = header_of(path)
                 kind = header.file_meta.get("MediaStorageSOPClassUID")
                 if "Rows" in header:
                     groups.setdefault(str(header.get("SeriesInstanceUID")), {})[path] = header
@@ -50,12 +44,21 @@ def series_in(folder: Path) -> list[Series]:
     return sorted(found, key=lambda each: (len(each.number), each.number))
 
 
+def header_of(path: Path) -> Any:
+    require("pydicom", "medical")
+    import pydicom
+
+    header = pydicom.dcmread(path, stop_before_pixels=True)
+    header.buffer = None  # Of a deflated file, it holds the pixels too.
+    return header
+
+
 @contextlib.contextmanager
 def blaming(path: Path) -> Iterator[None]:
     """Name the file at fault, but not its folders, which are often named after the patient."""
     try:
         yield
-    except MemoryError, OSError:
+    except MemoryError, OSError, MissingExtraError:
         raise
     except Exception as error:
         cause = " ".join(str(error).split()) or type(error).__name__
@@ -69,14 +72,14 @@ def _described(uid: str, headers: dict[Path, Any]) -> Series:
 
     middle = list(headers.values())[len(headers) // 2]
     n_frames = sum(int(each.get("NumberOfFrames") or 1) for each in headers.values())
-    number, modality, description = map(text, _LISTED[:3])
+    number, modality, description = map(text, ("SeriesNumber", "Modality", "SeriesDescription"))
     size = f"{middle.Columns}x{middle.Rows}x{n_frames}"
-    return Series(list(headers), uid, number, modality, description, size)
+    return Series(headers, uid, number, modality, description, size)
 
 
 def only(study: Sequence[Series], folder: Path) -> Series:
     """Return a folder's one series. Folders inside a series' own do not count."""
-    own = [each for each in study if each.files[0].parent == folder]
+    own = [each for each in study if next(iter(each.headers)).parent == folder]
     if len(candidates := own or study) > 1:
         raise ValueError(listed(f"{folder} holds {len(study)} series; pick with --series", study))
     return candidates[0]
@@ -107,5 +110,5 @@ def _mentions(series: Series, word: str) -> bool:
 
 
 def listed(message: str, study: Sequence[Series]) -> str:
-    heading = Series([], "", "Number", "Modality", "Description", "Size")
+    heading = Series({}, "", "Number", "Modality", "Description", "Size")
     return "\n".join([f"{message}:", *(each.line for each in (heading, *study))])

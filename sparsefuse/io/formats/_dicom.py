@@ -12,7 +12,7 @@ from sparsefuse.io._format import Limits
 from sparsefuse.io._volumes import VolumeFormat
 from sparsefuse.io.dicom._derived import derived
 from sparsefuse.io.dicom._series import read_series
-from sparsefuse.io.dicom._study import only, series_in
+from sparsefuse.io.dicom._study import header_of, only, series_in
 
 
 class Dicom(VolumeFormat):
@@ -23,8 +23,8 @@ class Dicom(VolumeFormat):
     writes_folders = True
 
     def read(self, path: Path, limits: Limits) -> Iterator[Image]:
-        files = only(series_in(path), path).files if path.is_dir() else [path]
-        yield read_series(files, limits, str(path))
+        headers = only(series_in(path), path).headers if path.is_dir() else {path: header_of(path)}
+        yield read_series(headers, limits, str(path))
 
     def admit(self, image: Image) -> None:
         if not image.metadata.dicom:
