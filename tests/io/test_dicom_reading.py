@@ -120,6 +120,7 @@ GEOMETRIES = {
     "SPECT, stacked backwards": lambda: spect(-3),
     "dose": lambda: dose(OBLIQUE, EVEN),
     "dose, descending and uneven": lambda: dose(CORONAL, UNEVEN[::-1]),
+    "dose, with a long step": lambda: dose(AXIAL, np.delete(EVEN, [1, 2])),
     "dose, by z": lambda: dose(AXIAL, EVEN, are_absolute=True),
     "enhanced": enhanced,
     "unmarked localiser": lambda: with_localiser(CORONAL),
@@ -203,8 +204,16 @@ def test_what_is_not_one_volume_is_refused():
     save_series("times"), save_series("times", AXIAL, corners()[:9], prefix="A")
     save_series("stacks", AXIAL, corners() + np.outer(EVEN > 0, (20, 0, 0)))
     save_series("mosaic", ImageType=["ORIGINAL", "PRIMARY", "M", "MOSAIC"])
-    causes = "2 orientations", "from 1 to 2 images", "not lie in one stack", "dcm2niix"
-    for folder, cause in zip(("planes", "times", "stacks", "mosaic"), causes, strict=True):
+    save_series("flat", ImageOrientationPatient=[1, 0, 0] * 2)
+    save_series("nowhere", ImagePositionPatient=[0, 0, np.nan])
+    for folder, cause in {
+        "planes": "2 orientations",
+        "times": "from 1 to 2 images",
+        "stacks": "not lie in one stack",
+        "mosaic": "dcm2niix",
+        "flat": "perpendicular",
+        "nowhere": "not a number",
+    }.items():
         with pytest.raises(ValueError, match=cause):
             opened(folder)
 

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import functools
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,10 @@ class Frame:
         return [value] if isinstance(value, str) else list(value)
 
     def numbers(self, name: str, default: Any = ()) -> NDArray[np.float64]:
-        return np.array(self.get(name, default), float, ndmin=1)
+        values = np.array(self.get(name, default), float, ndmin=1)
+        if not all(map(math.isfinite, values)):
+            raise ValueError(f"its {name} is not a number")
+        return values
 
     def number(self, name: str, default: float = 0) -> float:
         return float(self.numbers(name, default)[0])

@@ -47,7 +47,10 @@ def arranged(frames: Sequence[Frame], name: str) -> Stack:
     samples = None
     if np.abs(depths - even).max() > _SLACK * step:
         steps = np.diff(depths)
-        step = _usual_step(steps, np.array([x[0].number("SliceThickness") for x in slices]))
+        thicknesses = np.array([each[0].number("SliceThickness") for each in slices])
+        if first.get("GridFrameOffsetVector"):  # A dose grid lists its planes, so has lost none.
+            thicknesses[:] = np.inf
+        step = _usual_step(steps, thicknesses)
         even, step = np.linspace(0, depths[-1], round(depths[-1] / step) + 1, retstep=True)
         samples = np.interp(even, depths, np.arange(len(slices)))
         note = "The slices of %s are %.3g to %.3g mm apart; interpolating them to %.3g mm."
