@@ -85,6 +85,15 @@ def test_a_pair_from_a_study_is_fused_without_a_trace_of_the_patient(cli, study,
             assert secret.encode() not in Path(name).read_bytes() + said.encode()
 
 
+def test_a_damaged_file_fails_only_its_own_series(study):
+    content = (study / "A/IM3").read_bytes()
+    (study / "A/IM3").write_bytes(content[: content.index(b"\x28\x00\x02\x00US")])
+    assert sf.open_images("study", series=7)[0].length("Z") == len(EVEN)
+    with pytest.raises(ValueError, match="IM3 is damaged") as caught:
+        sf.open_images("study", series=2)
+    assert scans.PATIENT_ID not in str(caught.value)
+
+
 def test_choices_must_fit_the_studies(cli, study):
     three = "fuse", "study", "study", "--series", "10", *PAIR, "-o", "out.nii"
     assert "for each of the 2 studies" in cli(*three, status=2).stderr

@@ -38,7 +38,7 @@ class Frame:
 
     def numbers(self, name: str, default: Any = ()) -> NDArray[np.float64]:
         values = np.array(self.get(name, default), float, ndmin=1)
-        if not all(map(math.isfinite, values)):
+        if not all(map(math.isfinite, values.flat)):
             raise ValueError(f"its {name} is not a number")
         return values
 
@@ -114,7 +114,7 @@ def _tag(name: str) -> Any:
 
 def frames_of(path: Path, header: Any) -> Iterator[Frame]:
     if "Rows" not in header:
-        raise ValueError("it holds no image")
+        raise ValueError(f"{path.name} is damaged, or holds no image")
     return (Frame(path, header, x) for x in range(int(header.get("NumberOfFrames") or 1)))
 
 

@@ -34,10 +34,12 @@ def series_in(folder: Path) -> list[Series]:
             with blaming(path):
                 header = header_of(path)
                 kind = header.file_meta.get("MediaStorageSOPClassUID")
-                if "Rows" in header:
-                    groups.setdefault(str(header.get("SeriesInstanceUID")), {})[path] = header
-                elif kind is None or "Image Storage" in kind.name:  # Others are reports or plans.
+                if "Rows" not in header and kind and "Image Storage" not in kind.name:
+                    continue  # A report or a plan
+                # A damaged file fails only its own series, if it can tell which that is.
+                if not (header.get("SeriesInstanceUID") or "Rows" in header):
                     raise ValueError("it is cut off")
+                groups.setdefault(str(header.get("SeriesInstanceUID")), {})[path] = header
         if not groups:
             raise ValueError("it holds no DICOM image")
         found = [_described(*each) for each in groups.items()]
@@ -73,7 +75,7 @@ def _described(uid: str, headers: dict[Path, Any]) -> Series:
     middle = list(headers.values())[len(headers) // 2]
     n_frames = sum(int(each.get("NumberOfFrames") or 1) for each in headers.values())
     number, modality, description = map(text, ("SeriesNumber", "Modality", "SeriesDescription"))
-    size = f"{middle.Columns}x{middle.Rows}x{n_frames}"
+    size = f"{middle.get('Columns', 0)}x{middle.get('Rows', 0)}x{n_frames}"
     return Series(headers, uid, number, modality, description, size)
 
 
