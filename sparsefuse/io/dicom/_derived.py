@@ -6,7 +6,6 @@ A CT's or PET's own class would invite measuring values that are no longer HU or
 
 import copy
 import datetime
-import importlib.metadata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -71,6 +70,8 @@ def derived(image: Image) -> Iterator[Any]:
 
 
 def _shared(image: Image) -> Any:
+    from importlib.metadata import version
+
     from pydicom import Dataset, uid
 
     origin, now = image.metadata.dicom, datetime.datetime.now()
@@ -87,7 +88,7 @@ def _shared(image: Image) -> Any:
             "SeriesDescription": "Fused, not for diagnosis",
             "DerivationDescription": "Image fusion. The values are not HU, SUV or any other unit.",
             "Manufacturer": "sparsefuse",
-            "SoftwareVersions": importlib.metadata.version("sparsefuse"),
+            "SoftwareVersions": version("sparsefuse"),
             "PatientOrientation": None,
             "Laterality": dataset.get("Laterality"),
             **dict.fromkeys(["SeriesDate", "ContentDate"], f"{now:%Y%m%d}"),

@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import statistics
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -115,7 +114,7 @@ def _usual_step(steps: NDArray[np.float64], thicknesses: NDArray[np.float64]) ->
     is_kept_up = np.zeros(len(steps), bool)
     for start in range(len(steps) - 2):
         is_kept_up[start : start + 3] |= np.ptp(steps[start : start + 3]) < _SLACK * steps[start]
-    regular, typical = np.flatnonzero(is_kept_up), statistics.median_low(steps)
+    regular, typical = np.flatnonzero(is_kept_up), np.quantile(steps, 0.5, method="lower")
     for index in np.flatnonzero(~is_kept_up):
         nearest = [*regular[regular < index][-1:], *regular[regular > index][:1]]
         expected, covered = max(steps[nearest], default=typical), thicknesses[index : index + 2]
