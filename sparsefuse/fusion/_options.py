@@ -126,7 +126,7 @@ class Options:
         is_deep = any(math.prod(each.outer_shape) > 1 for each in images)
         if isinstance(method, Overlay) and method.colorbar and is_deep:
             raise OptionError(
-                "a colour bar is for one picture, not a volume or several channels; a preview has one"
+                "a colour bar is for one picture, not a volume or channels; a preview has its own"
             )
         shape = max((each.shape for each in images), key=math.prod)
         tiling = method.tiling(Job(Task(self.task or TASKS[0]), 1, shape=shape))

@@ -218,6 +218,7 @@ def _described(options: Options) -> str:
         + " with location" * options.keep_location
         + " cropped" * options.crop
         + f" of series {list(options.series)}" * bool(options.series)
+        + f" in the window {options.window}" * bool(options.window)
     )
 
 

@@ -69,7 +69,7 @@ def fuse_files(
     if (new_map and is_deep) or ((new_map or given_map) and len(positions) > 1):
         raise OptionError("a map is of one picture, not of several channels, times or positions")
     unit = images[0].metadata.thermal_unit
-    is_stack = len(paths) == 1 and not unit and images[0].affine is None
+    is_stack = len(paths) == 1 and not unit and images[0].affine is None and not options.series
     if paths[0].is_dir() and len(paths) == 1 and unit and options.task is None:
         raise OptionError(
             f"{paths[0]} holds radiometric files; use `sparsefuse batch` to fuse each with its "

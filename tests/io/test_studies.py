@@ -24,7 +24,7 @@ from tests.scans import (
 )
 
 nibabel, pydicom, sitk = map(pytest.importorskip, ("nibabel", "pydicom", "SimpleITK"))
-QUICK = "-m", "average", "--task", "medical"
+QUICK = "-m", "average"
 PAIR = "--series", "PT", "--series", "2", *QUICK
 
 

@@ -81,7 +81,7 @@ def test_a_dicom_series_keeps_its_values_and_geometry(cli):
 
 def test_uneven_or_mixed_series_are_refused(cli):
     save_series("ct", np.zeros((4, 8, 8)), [0, 4, 8, 16])
-    assert "not evenly spaced" in cli("fuse", "ct", "ct", "-o", "out.nii", status=1).stderr
+    assert "slices are missing" in cli("fuse", "ct", "ct", "-o", "out.nii", status=1).stderr
     save_slice("ct/other", np.zeros((8, 8), np.uint16), SeriesInstanceUID="1.3")
     assert "2 series" in cli("fuse", "ct", "ct", "-o", "out.nii", status=1).stderr
 
