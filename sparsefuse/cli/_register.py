@@ -1,5 +1,6 @@
 """The `register` command."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ from sparsefuse.cli._fusion_options import (
     "points",
     multiple=True,
     metavar="X1,Y1,X2,Y2",
-    help="One place in each source. Give two or more, or none to match the images themselves.",
+    help="One place in each source. Give two or more, or none to match the images themselves. "
+    "For volumes, give three or more, with X,Y,Z in millimetres (RAS).",
 )
 @click.option(
     "--homography/--no-homography",
@@ -41,12 +43,14 @@ def register(
 ) -> None:
     """Save how a rig's images align, for `fuse --transform`.
 
-    SOURCES are an image from each camera, or a folder from each, whose pairs are pooled.
+    SOURCES are an image from each camera, or a folder from each, whose pairs are pooled; or
+    volumes, which are registered rigidly.
     """
     from sparsefuse.workflows._register import register_files
 
-    rows = [parse_numbers(point, "--point", 2 * len(sources)) for point in points]
-    places = [list(zip(row[::2], row[1::2], strict=True)) for row in rows]
+    n_axes = 3 if points and points[0].count(",") + 1 == 3 * len(sources) else 2
+    rows = [parse_numbers(point, "--point", n_axes * len(sources)) for point in points]
+    places = [list(itertools.batched(row, n_axes, strict=True)) for row in rows]
     options = options_from(sources[0], **settings)
     register_files(sources, output, places or None, options, overwrite, homography, picture)
     click.echo(output)

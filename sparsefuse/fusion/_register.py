@@ -5,17 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sparsefuse._errors import OptionError
 from sparsefuse.fusion._arrays import as_images
 from sparsefuse.fusion._options import Options
 from sparsefuse.fusion._prepare import aligner, inspect
 from sparsefuse.fusion._scene import Scene
+from sparsefuse.fusion._volumes import admit_scans, are_volumes
 from sparsefuse.image import Image
 from sparsefuse.registration._align import Aligner
 from sparsefuse.registration._points import transform_from_points
 from sparsefuse.registration._transform import Transform
+from sparsefuse.registration.volumes._space import posed, sizes_of
 
 _logger = logging.getLogger("sparsefuse")
 _MAX_SHOTS = 32  # Each is held, at up to 22 MB a source, and more add little.
@@ -29,6 +31,7 @@ def register(
     homography: bool | None = None,
     task: str | None = None,
     reference: int | None = None,
+    different_patients: bool = False,
     n_threads: int | None = None,
 ) -> Transform:
     """Find how a rig's images lie on the reference, for `fuse(transform=...)`.
@@ -36,18 +39,24 @@ def register(
     Parameters
     ----------
     images : iterable of array_like or Image
-        One from each camera.
+        One from each camera; or volumes, which are registered rigidly.
     points : array_like of shape (n_points, n_sources, 2), optional
-        The x and y of each place in each source. Without it the images themselves are matched,
-        and no reliable match is a ValueError.
+        The x and y of each place in each source; for volumes, x, y and z in millimetres (RAS).
+        Without it the images themselves are matched, and no reliable match is a ValueError.
     pooled : bool, default=False
         Take `images` as many shots, each with an image from every camera, and match them together.
     homography : bool, optional
         Whether to allow for perspective. By default, only where that fits clearly better.
-    task, reference, n_threads
+    task, reference, different_patients, n_threads
         As for `fuse`.
     """
-    options = Options("average", task=task, reference=reference, n_threads=n_threads)
+    options = Options(
+        "average",
+        task=task,
+        reference=reference,
+        different_patients=different_patients,
+        n_threads=n_threads,
+    )
     shots = map(_shot, sample_of(list(images))) if pooled else iter([as_images(images)])
     return find_transform(inspect(next(shots), options), shots, points, homography)
 
@@ -66,6 +75,13 @@ def find_transform(
     scene: Scene, more: Iterator[list[Image]], points: ArrayLike | None, homography: bool | None
 ) -> Transform:
     """`more` are other shots from the scene's cameras. Control points need none."""
+    admit_scans(scene.images, scene.options)
+    if are_volumes(scene.images):
+        if homography:
+            raise OptionError("volumes are registered rigidly; a homography is for images")
+        if next(more, None):
+            raise OptionError("only images are pooled; register one set of volumes at a time")
+        return _between_volumes(scene, points)
     sizes = _sizes(scene.images)
     if points is not None:
         return transform_from_points(points, sizes, scene.reference, homography)
@@ -85,6 +101,27 @@ def find_transform(
             yield aligner(inspect(images, options))
 
     return aligner(scene).transform(homography, others())
+
+
+def _between_volumes(scene: Scene, points: ArrayLike | None) -> Transform:
+    from sparsefuse.registration.volumes._points import poses_from_points
+    from sparsefuse.registration.volumes._poses import find_poses
+
+    volumes, reference = scene.images, scene.reference
+    if points is None:
+        poses = find_poses(volumes, reference, scene.options.n_threads, is_forced=True)
+    else:
+        poses = poses_from_points(points, volumes, reference)
+    return Transform(np.array(poses), sizes_of(volumes), reference)
+
+
+def picture_of(scene: Scene, transform: Transform) -> NDArray[np.uint8]:
+    """Show how the sources lie on the reference."""
+    if not transform.is_for_volumes:
+        return aligner(scene).picture(transform)
+    from sparsefuse.registration.volumes._picture import cuts_picture
+
+    return cuts_picture(posed(scene.images, list(transform.matrices)), scene.reference)
 
 
 def _shot(arrays: Any) -> list[Image]:

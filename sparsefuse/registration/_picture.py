@@ -1,6 +1,7 @@
 """A picture to judge an alignment by."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,9 +22,12 @@ def fit_picture(
         for at, (plane, matrix) in enumerate(zip(planes, matrices, strict=True))
         if at != base
     ]
+    return np.rint(255 * one_above_another(rows)).astype(np.uint8)
+
+
+def one_above_another(rows: Sequence[NDArray[Any]]) -> NDArray[Any]:
     width = max(row.shape[1] for row in rows)
-    picture = np.vstack([np.pad(x, [(0, 0), (0, width - x.shape[1]), (0, 0)]) for x in rows])
-    return np.rint(255 * picture).astype(np.uint8)
+    return np.vstack([np.pad(x, [(0, 0), (0, width - x.shape[1]), (0, 0)]) for x in rows])
 
 
 def _row(base: Plane, other: Plane, matrix: Matrix) -> Plane:

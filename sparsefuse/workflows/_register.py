@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 from sparsefuse._errors import OptionError
 from sparsefuse._progress import track
 from sparsefuse.fusion._options import Options
-from sparsefuse.fusion._prepare import aligner, inspect
-from sparsefuse.fusion._register import find_transform, sample_of
+from sparsefuse.fusion._prepare import inspect
+from sparsefuse.fusion._register import find_transform, picture_of, sample_of
 from sparsefuse.image import Image
 from sparsefuse.io._datasets import find_pairs
 from sparsefuse.io._folders import dicom_files
 from sparsefuse.io._format import format_to_write
+from sparsefuse.io._images import with_outer_axes
 from sparsefuse.io._scratch import Scratch
 from sparsefuse.workflows._outputs import Outputs
 from sparsefuse.workflows._sources import read_positions
@@ -37,10 +38,12 @@ def register_files(
         outputs.check(picture)
 
     def read(files: Sequence[Path]) -> list[Image]:
-        images, *others = read_positions(files, options, Scratch(output.parent))
+        images, *others = read_positions(files, options, Scratch(output.parent), "TZ")
         if others:
             raise ValueError(f"{files[0]} holds {len(others) + 1} positions, where one is needed")
-        return images
+        if all(each.affine is not None for each in images):
+            return images
+        return [with_outer_axes(each, "") for each in images]
 
     shots = [paths]
     if len(paths) > 1 and all(x.is_dir() and not any(dicom_files(x)) for x in paths):
@@ -52,4 +55,4 @@ def register_files(
     with outputs.open(output) as file:
         transform.save(file)
     if picture:
-        outputs.write_image(picture, aligner(scene).picture(transform))
+        outputs.write_image(picture, picture_of(scene, transform))

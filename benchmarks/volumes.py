@@ -1,0 +1,109 @@
+"""Volumes: `python benchmarks/volumes.py registration`."""
+
+import sys
+import time
+
+import numpy as np
+from _common import DATA, heading, row
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+import sparsefuse as sf
+
+UNRELATED = [
+    (head, f"STS_002/{trunk}")
+    for head in ("chris_t1.nii.gz", "chris_PD.nii.gz", "spm152.nii.gz")
+    for trunk in ("CT", "MR_T1", "PET")
+]
+
+
+def volume(name):
+    return sf.open_images(DATA / "volumes" / name)[0]
+
+
+def centre(image):
+    return image.affine @ [*(np.array(image.pixels.shape[:0:-1]) - 1) / 2, 1]
+
+
+def displacement(image, seed, millimetres=30, degrees=15):
+    """A shift and a turn about the volume's centre, of just these sizes, in random directions."""
+    axis, way = (x / np.linalg.norm(x) for x in np.random.default_rng(seed).normal(size=(2, 3)))
+    matrix = np.eye(4)
+    matrix[:3, :3] = Rotation.from_rotvec(degrees * axis, degrees=True).as_matrix()
+    matrix[:3, 3] = (centre(image) - matrix @ centre(image))[:3] + millimetres * way
+    return matrix
+
+
+def simulated(image, levels, tones, blur, steps, noise):
+    """Another scanner's view of a volume: other tones, blurred by some mm, coarser and noisy."""
+    spacing = np.linalg.norm(image.affine[:3, :3], axis=0)[::-1]
+    voxels = ndimage.gaussian_filter(image.to_array()[0].astype(float), 1 / spacing)
+    voxels = ndimage.gaussian_filter(np.interp(voxels, levels, tones), blur / 2.355 / spacing)
+    voxels = voxels[tuple(slice(None, None, step) for step in steps[::-1])]
+    voxels += noise * np.sqrt(voxels) * np.random.default_rng(0).normal(size=voxels.shape)
+    affine = image.affine @ np.diag([*steps, 1])
+    return sf.Image(voxels[np.newaxis], "TZYX", affine=affine, name="simulated")
+
+
+def pairs():
+    """Yield a name, the volume to displace, the other, and whether the files give a pose."""
+    t1, ct = volume("chris_t1.nii.gz"), volume("STS_002/CT")
+    yield "MR/MR, head", volume("chris_PD.nii.gz"), t1, False
+    yield "CT/MR, trunk", volume("STS_002/MR_T1"), ct, True
+    yield "PET/CT, trunk", volume("STS_002/PET"), ct, True
+    t2 = [0, 15, 35, 70, 110, 255], [0, 0, 1, 0.6, 0.35, 0.5]
+    yield "Simulated MR/MR", simulated(t1, *t2, 2, (1, 1, 5), 0.05), t1, True
+    tissues = [-500, -200, -60, 20, 200, 1000]
+    mr = simulated(ct, tissues, [0, 1, 1, 0.3, 0.5, 0.05], 2, (2, 2, 1), 0.05)
+    yield "Simulated CT/MR", mr, ct, True
+    pet = simulated(ct, tissues, [0, 0.25, 0.25, 0.7, 1, 0.5], 7, (5, 5, 1), 0.1)
+    yield "Simulated PET/CT", pet, ct, True
+
+
+def found(image, other, start):
+    """Return the pose from the undisplaced volume to the other, or None if it is refused."""
+    try:
+        transform = sf.register(
+            [image.replace(affine=start @ image.affine), other],
+            reference=0,
+            different_patients=True,
+        )
+    except ValueError:
+        return None
+    return transform.matrices[1] @ start
+
+
+def errors(poses, truth, image):
+    """Return the worst millimetres at the volume's centre, and the worst degrees."""
+    misses = np.linalg.inv(truth) @ poses
+    turns = Rotation.from_matrix(misses[:, :3, :3]).magnitude()
+    shifts = np.linalg.norm(misses @ centre(image) - centre(image), axis=1)
+    return f"{shifts.max():.2f} mm, {np.degrees(turns.max()):.2f}°"
+
+
+def registration(seeds=range(100, 110)):
+    """The constants were set on seeds under 10."""
+    heading(
+        "Pair", "Refused", "From the undisplaced fit", "From the files' pose", "CPU s", "Seconds"
+    )
+    for name, image, other, has_truth in pairs():
+        own, poses, times = found(image, other, np.eye(4)), [], []
+        for seed in seeds:
+            start = time.process_time(), time.perf_counter()
+            poses.append(found(image, other, displacement(image, seed)))
+            times.append(np.subtract((time.process_time(), time.perf_counter()), start))
+        kept = np.array([each for each in poses if each is not None])
+        stated = errors(kept, np.eye(4), image) if has_truth else "no truth"
+        row(name, len(poses) - len(kept), errors(kept, own, image), stated, *np.max(times, axis=0))
+    accepted = [
+        found(image, volume(other), displacement(image, seed)) is not None
+        for name, other in UNRELATED
+        for image in [volume(name)]
+        for seed in seeds[:3]
+    ]
+    print(f"\nA head with a trunk: {sum(accepted)} of {len(accepted)} accepted.")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ["registration"]:
+        globals()[name]()

@@ -1,0 +1,1 @@
+"""Placing volumes: geometry in millimetres, resampling, and rigid registration by SimpleITK."""

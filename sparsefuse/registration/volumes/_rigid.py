@@ -1,0 +1,136 @@
+"""The rigid pose of one volume on another, and whether to believe it.
+
+`benchmarks/volumes.py` measures it.
+"""
+
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from sparsefuse._threads import map_blocks
+from sparsefuse.image import Image
+from sparsefuse.registration._similarity import Matrix
+from sparsefuse.registration.volumes._itk import fitted, itk_image
+from sparsefuse.registration.volumes._scans import Scan
+from sparsefuse.registration.volumes._space import (
+    affine_of,
+    capacity_of,
+    centre_of,
+    moved,
+    shape_of,
+    turn,
+    width_of,
+)
+from sparsefuse.registration.volumes._sweep import agreement, best_shifts
+
+# The voxels of the smaller and of the larger volume, at most. A mouse gets as many as a man.
+_FINE_VOXELS, _COARSE_VOXELS = (1.5e5, 4e6), (2e4, 1e5)
+_FINE_SAMPLES, _COARSE_SAMPLES = 20_000, 3_000
+_N_SHIFTS, _TURN = 3, 25
+_MAX_RATIO = 4  # Of capacities. Beyond it, most of the larger's samples would miss the smaller.
+
+# Of `agreement`
+_CONCLUSIVE, _RELIABLE = 30, 12
+_PLAUSIBLE = 6  # Without a search, chance reaches less.
+_AS_GOOD = 0.9
+
+
+class Fit(NamedTuple):
+    pose: Matrix
+    """From the first volume's millimetres to the second's."""
+    score: float
+    stated_score: float
+    """Where their files put them."""
+    best_score: float
+    """What the plainer of them gets with itself."""
+
+    @property
+    def is_reliable(self) -> bool:
+        return self.score >= _RELIABLE
+
+    @property
+    def is_needless(self) -> bool:
+        """Whether they match about as well where they are."""
+        if self.is_reliable:
+            return self.stated_score >= _AS_GOOD * self.score
+        return self.stated_score >= _PLAUSIBLE
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether no pose could have been reliable, since unlike scans share only some edges."""
+        return self.best_score < 3 * _RELIABLE
+
+
+def fit_rigid(first: Image, second: Image, n_threads: int | None) -> Fit:
+    volumes = first, second
+    capacities = sorted(capacity_of(affine_of(x), shape_of(x)) for x in volumes)
+    fine, coarse = (np.cbrt(np.divide(capacities, x).max()) for x in (_FINE_VOXELS, _COARSE_VOXELS))
+    scans = list(map_blocks(lambda each: Scan.of(each, 0.75 * fine), volumes, n_threads))
+    fine = max(fine, *(width_of(each.affine) for each in scans))
+    # The smaller is held still, so the order of the sources does not matter.
+    keys = [(round(x.capacity), zlib.crc32(x.voxels.tobytes()), x.affine.tolist()) for x in scans]
+    is_swapped = keys[1] < keys[0]
+    fixed, moving = scans[::-1] if is_swapped else scans
+    fit = _Search(fixed, moving, fine, max(coarse, fine), n_threads).fit()
+    return fit._replace(pose=np.linalg.inv(fit.pose)) if is_swapped else fit
+
+
+class _Search:
+    def __init__(
+        self, fixed: Scan, moving: Scan, fine: float, coarse: float, n_threads: int | None
+    ) -> None:
+        """`fine` and `coarse` are the widths of the two levels' voxels."""
+        self.fine, self.coarse, self.n_threads = fine, coarse, n_threads
+        self.sharp = [each.blurred(fine).toned() for each in (fixed, moving)]
+        self.rough = [each.toned().blurred(coarse) for each in (fixed, moving)]
+        self.centre = centre_of(fixed.affine, fixed.voxels.shape)
+
+    def score(self, pose: Matrix) -> float:
+        return agreement(self.rough[0], self.rough[1], pose, self.coarse)
+
+    def fit(self) -> Fit:
+        stated = np.eye(4)
+        starts = [stated, *best_shifts(self.rough[0], self.rough[1], self.coarse, _N_SHIFTS)]
+        score, pose = self._best(starts)
+        if score < _CONCLUSIVE:  # A round head also settles at a wrong angle.
+            turns = Rotation.from_rotvec(_TURN * np.vstack([np.eye(3), -np.eye(3)]), degrees=True)
+            other = self._best([pose @ turn(each, self.centre) for each in turns.as_matrix()])
+            pose = other[1] if other[0] > score else pose
+        pose = self._refined(pose)
+        own = min(agreement(each, each, stated, self.coarse) for each in self.rough)
+        return Fit(pose, self.score(pose), self.score(stated), own)
+
+    def _best(self, starts: Sequence[Matrix]) -> tuple[float, Matrix]:
+        def settled(start: Matrix) -> tuple[float, Matrix]:
+            steps = self.coarse, self.coarse / 20
+            share = _COARSE_SAMPLES / self.rough[0].voxels.size
+            pose = _fitted(self.rough, start, share, steps)
+            return self.score(pose), pose
+
+        return max(map_blocks(settled, starts, self.n_threads), key=lambda each: each[0])
+
+    def _refined(self, start: Matrix) -> Matrix:
+        """Fit each to the other and take the mean, as each way is biased by its own samples."""
+        fixed, moving = self.sharp
+        steps, density = (self.fine / 2, self.fine / 50), _FINE_SAMPLES / fixed.capacity
+
+        def one_way(is_back: bool) -> Matrix:
+            scans = self.sharp[::-1] if is_back else self.sharp
+            share = density * width_of(scans[0].affine) ** 3
+            pose = _fitted(scans, np.linalg.inv(start) if is_back else start, share, steps)
+            return np.linalg.inv(pose) if is_back else pose
+
+        ways = [False, True][: 1 + (moving.capacity < _MAX_RATIO * fixed.capacity)]
+        poses = np.array(list(map_blocks(one_way, ways, self.n_threads)))
+        rotation = Rotation.from_matrix(poses[:, :3, :3]).mean().as_matrix()
+        return turn(rotation, self.centre, moved(poses.mean(axis=0), self.centre))
+
+
+def _fitted(
+    scans: Sequence[Scan], start: Matrix, share: float, steps: tuple[float, float]
+) -> Matrix:
+    fixed, moving = (itk_image(*each) for each in scans)
+    return fitted(fixed, moving, start, share, steps)
