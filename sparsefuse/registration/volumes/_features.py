@@ -10,6 +10,7 @@ from sparsefuse.registration.volumes._space import shape_of
 _LEAST_SIDE, _LEAST_VOXELS = 8, 2**14
 _N_SLICES = 12
 _SPARSE = 0.03  # Of the voxels
+_SMOOTH = 0.02  # Of the variance
 _AIR = -1100, -900  # In Hounsfield units
 
 
@@ -18,7 +19,7 @@ def is_too_small(volume: Image) -> bool:
 
 
 def is_anatomy(volume: Image) -> bool:
-    """It is not if it is a mask, a few spots, noise, or a map of statistics or differences."""
+    """It is not if it is a mask, a few spots, noise, a blur, or a map of statistics."""
     if volume.metadata.is_statistic:
         return False
     time = tuple(length // 2 for length in volume.outer_shape[:-1])
@@ -31,10 +32,12 @@ def is_anatomy(volume: Image) -> bool:
     levels, counts = np.unique(values, return_counts=True)
     if len(levels) < 3 or len(values) - counts.max() < _SPARSE * voxels.size:
         return False
-    # Neighbours in white noise differ by twice its variance.
-    if np.nansum(np.diff(voxels) ** 2) > 1.6 * values.var() * len(values):
+    spread, lag = values.var() * len(values), max(voxels.shape[2] // 24, 1)
+    is_noise = np.nansum(np.diff(voxels) ** 2) > 1.6 * spread  # White noise gives 2.
+    bends = sum(np.nansum(np.diff(voxels[:, ::lag, ::lag], 2, axis) ** 2) for axis in (1, 2))
+    if is_noise or bends * lag**2 < _SMOOTH * spread:
         return False
     # A map's negative values are a tail, where a scan's are its background.
     low, high = np.quantile(values, [0.0005, 0.9995])
     is_signed = low < -0.1 * high and np.mean(values < low / 2) < 0.05
-    return not is_signed or volume.metadata.modality == "CT" or _AIR[0] < low < _AIR[1]
+    return bool(not is_signed or volume.metadata.modality == "CT" or _AIR[0] < low < _AIR[1])

@@ -19,6 +19,7 @@ from sparsefuse.registration.volumes._space import (
     affine_of,
     capacity_of,
     centre_of,
+    degrees_of,
     moved,
     shape_of,
     turn,
@@ -33,9 +34,11 @@ _N_SHIFTS, _TURN = 3, 25
 _MAX_RATIO = 4  # Of capacities. Beyond it, most of the larger's samples would miss the smaller.
 
 # Of `agreement`
-_CONCLUSIVE, _RELIABLE = 30, 12
+_CONCLUSIVE, _RELIABLE = 30, 15  # A head on a trunk reaches 12; PET on MR starts at 18.
 _PLAUSIBLE = 6  # Without a search, chance reaches less.
-_AS_GOOD = 0.9
+# By whether the match is conclusive. A weak one has less right to overrule the files.
+_AS_GOOD = {True: 0.93, False: 0.85}  # A head that is 1 mm out keeps 0.94.
+_MAX_DEGREES = {True: 60, False: 30}  # A head that is upside down reaches a score of 17.
 
 
 class Fit(NamedTuple):
@@ -46,22 +49,25 @@ class Fit(NamedTuple):
     """Where their files put them."""
     best_score: float
     """What the plainer of them gets with itself."""
+    kept: float
+    """The share of the pose's agreement in fine detail that the files' own has too."""
 
     @property
     def is_reliable(self) -> bool:
-        return self.score >= _RELIABLE
+        limit = _MAX_DEGREES[self.score >= _CONCLUSIVE]
+        return self.score >= _RELIABLE and degrees_of(self.pose) <= limit
 
     @property
     def is_needless(self) -> bool:
         """Whether they match about as well where they are."""
         if self.is_reliable:
-            return self.stated_score >= _AS_GOOD * self.score
+            return self.kept >= _AS_GOOD[self.score >= _CONCLUSIVE]
         return self.stated_score >= _PLAUSIBLE
 
     @property
     def is_hopeless(self) -> bool:
         """Whether no pose could have been reliable, since unlike scans share only some edges."""
-        return self.best_score < 3 * _RELIABLE
+        return self.best_score < 2.5 * _RELIABLE
 
 
 def fit_rigid(first: Image, second: Image, n_threads: int | None) -> Fit:
@@ -101,7 +107,10 @@ class _Search:
             pose = other[1] if other[0] > score else pose
         pose = self._refined(pose)
         own = min(agreement(each, each, stated, self.coarse) for each in self.rough)
-        return Fit(pose, self.score(pose), self.score(stated), own)
+        before, after = (
+            agreement(self.sharp[0], self.sharp[1], x, self.fine) for x in (stated, pose)
+        )
+        return Fit(pose, self.score(pose), self.score(stated), own, before / max(after, 1))
 
     def _best(self, starts: Sequence[Matrix]) -> tuple[float, Matrix]:
         def settled(start: Matrix) -> tuple[float, Matrix]:
