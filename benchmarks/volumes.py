@@ -81,8 +81,8 @@ def errors(poses, truth, image):
     return f"{shifts.max():.2f} mm, {np.degrees(turns.max()):.2f}°"
 
 
-def registration(seeds=range(100, 110)):
-    """The constants were set on seeds under 10."""
+def registration(seeds=range(200, 210)):
+    """The constants were set on seeds under 110."""
     heading(
         "Pair", "Refused", "From the undisplaced fit", "From the files' pose", "CPU s", "Seconds"
     )

@@ -182,6 +182,15 @@ def test_real_volumes_in_place_stay_without_a_frame_of_reference(real, names):
     assert_array_equal(checked(*map(real, names)), [np.eye(4)])
 
 
+def test_a_trunk_does_not_slide_along_its_skin(real):
+    ct, mr = real("STS_002/CT"), real("STS_002/MR_T1")
+    centre = (mr.affine @ [57, 44.5, 17, 1])[:3]
+    start = rigid((-5.1, -1.4, 14), centre + np.array([8.3, -20.7, -20])) @ rigid(offset=-centre)
+    (pose,) = checked(ct, displaced(mr, start))
+    # The set's own registration is good to a few millimetres; the false match is 50 away.
+    assert np.linalg.norm((pose - start) @ [*centre, 1]) < 5
+
+
 def test_a_real_head_and_trunk_are_refused(real):
     with pytest.raises(ValueError, match="no reliable alignment"):
         checked(real("chris_t1.nii.gz"), real("STS_002/MR_T1"))

@@ -13,7 +13,8 @@ from sparsefuse._extras import require
 from sparsefuse.registration._similarity import Matrix
 from sparsefuse.registration.volumes._space import moved, spacing_of, turn
 
-_N_BINS, _MAX_STEPS = 32, 60
+_N_BINS, _MAX_STEPS = 32, 80
+_RELAXATION = 0.7
 _SEED = 1  # 0 would mean the clock.
 
 
@@ -79,7 +80,7 @@ def fitted(
     method.MetricUseFixedImageGradientFilterOff()
     method.MetricUseMovingImageGradientFilterOff()
     method.SetInterpolator(itk.sitkLinear)
-    method.SetOptimizerAsRegularStepGradientDescent(*steps, _MAX_STEPS, 0.7, 1e-12)
+    method.SetOptimizerAsRegularStepGradientDescent(*steps, _MAX_STEPS, _RELAXATION, 1e-12)
     radius = float(np.linalg.norm(size * fixed.GetSpacing())) / 5
     method.SetOptimizerScales([radius**2] * 3 + [1] * 3)
     try:

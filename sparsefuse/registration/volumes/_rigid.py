@@ -19,6 +19,7 @@ from sparsefuse.registration.volumes._space import (
     affine_of,
     capacity_of,
     centre_of,
+    corners,
     degrees_of,
     moved,
     shape_of,
@@ -28,16 +29,19 @@ from sparsefuse.registration.volumes._space import (
 from sparsefuse.registration.volumes._sweep import agreement, best_shifts
 
 # The voxels of the smaller and of the larger volume, at most. A mouse gets as many as a man.
-_FINE_VOXELS, _COARSE_VOXELS = (1.5e5, 4e6), (2e4, 1e5)
-_FINE_SAMPLES, _COARSE_SAMPLES = 20_000, 3_000
-_N_SHIFTS, _TURN = 3, 25
+_FINE_VOXELS, _COARSE_VOXELS = (1e5, 4e6), (2e4, 1e5)
+_FINE_SAMPLES, _COARSE_SAMPLES = 12_000, 3_000
+_N_SHIFTS, _TURN = 3, 12
+_MAX_ROUNDS, _SETTLED = 3, 0.3  # Degrees
+_FAR = 4  # Coarse voxels, at the corners
 _MAX_RATIO = 4  # Of capacities. Beyond it, most of the larger's samples would miss the smaller.
 
 # Of `agreement`
 _CONCLUSIVE, _RELIABLE = 30, 15  # A head on a trunk reaches 12; PET on MR starts at 18.
+_LEAD = 1.15  # Over any other pose
 _PLAUSIBLE = 6  # Without a search, chance reaches less.
 # By whether the match is conclusive. A weak one has less right to overrule the files.
-_AS_GOOD = {True: 0.93, False: 0.85}  # A head that is 1 mm out keeps 0.94.
+_AS_GOOD = {True: 0.93, False: 0.85}  # A head that is 1 mm out keeps about 0.95.
 _MAX_DEGREES = {True: 60, False: 30}  # A head that is upside down reaches a score of 17.
 
 
@@ -45,6 +49,8 @@ class Fit(NamedTuple):
     pose: Matrix
     """From the first volume's millimetres to the second's."""
     score: float
+    rival_score: float
+    """The best that was found anywhere else."""
     stated_score: float
     """Where their files put them."""
     best_score: float
@@ -54,8 +60,9 @@ class Fit(NamedTuple):
 
     @property
     def is_reliable(self) -> bool:
-        limit = _MAX_DEGREES[self.score >= _CONCLUSIVE]
-        return self.score >= _RELIABLE and degrees_of(self.pose) <= limit
+        is_conclusive = self.score >= _CONCLUSIVE
+        is_likely = is_conclusive or self.score >= max(_RELIABLE, _LEAD * self.rival_score)
+        return is_likely and degrees_of(self.pose) <= _MAX_DEGREES[is_conclusive]
 
     @property
     def is_needless(self) -> bool:
@@ -99,32 +106,48 @@ class _Search:
 
     def fit(self) -> Fit:
         stated = np.eye(4)
-        starts = [stated, *best_shifts(self.rough[0], self.rough[1], self.coarse, _N_SHIFTS)]
-        score, pose = self._best(starts)
-        if score < _CONCLUSIVE:  # A round head also settles at a wrong angle.
+        tries = self._settled([stated, *self._shifts(stated, _N_SHIFTS)])
+        if max(score for score, _ in tries) < _CONCLUSIVE:  # The turn may have hidden the shift.
             turns = Rotation.from_rotvec(_TURN * np.vstack([np.eye(3), -np.eye(3)]), degrees=True)
-            other = self._best([pose @ turn(each, self.centre) for each in turns.as_matrix()])
-            pose = other[1] if other[0] > score else pose
-        pose = self._refined(pose)
+            poses = [turn(each, self.centre) for each in turns.as_matrix()]
+            starts = map_blocks(lambda each: self._shifts(each, 1)[0], poses, self.n_threads)
+            tries += self._settled(list(starts))
+        pose = max(tries, key=lambda each: each[0])[1]
+        # The steps shrink too soon in a flat valley, such as a turn within a trunk's skin.
+        for _ in range(_MAX_ROUNDS):
+            start, pose = pose, self._refined(pose)
+            if degrees_of(np.linalg.inv(start) @ pose) < _SETTLED:
+                break
+        rival = max((score for score, x in tries if self._are_far_apart(pose, x)), default=0)
         own = min(agreement(each, each, stated, self.coarse) for each in self.rough)
         before, after = (
             agreement(self.sharp[0], self.sharp[1], x, self.fine) for x in (stated, pose)
         )
-        return Fit(pose, self.score(pose), self.score(stated), own, before / max(after, 1))
+        return Fit(pose, self.score(pose), rival, self.score(stated), own, before / max(after, 1))
 
-    def _best(self, starts: Sequence[Matrix]) -> tuple[float, Matrix]:
+    def _shifts(self, pose: Matrix, count: int) -> list[Matrix]:
+        fixed, moving = self.rough
+        turned = fixed._replace(affine=pose @ fixed.affine)
+        return [each @ pose for each in best_shifts(turned, moving, self.coarse, count)]
+
+    def _settled(self, starts: Sequence[Matrix]) -> list[tuple[float, Matrix]]:
         def settled(start: Matrix) -> tuple[float, Matrix]:
             steps = self.coarse, self.coarse / 20
             share = _COARSE_SAMPLES / self.rough[0].voxels.size
             pose = _fitted(self.rough, start, share, steps)
             return self.score(pose), pose
 
-        return max(map_blocks(settled, starts, self.n_threads), key=lambda each: each[0])
+        return list(map_blocks(settled, starts, self.n_threads))
+
+    def _are_far_apart(self, pose: Matrix, other: Matrix) -> bool:
+        places = moved(self.rough[0].affine, corners(self.rough[0].voxels.shape))
+        gaps = np.linalg.norm(moved(pose, places) - moved(other, places), axis=1)
+        return bool(gaps.mean() > _FAR * self.coarse)
 
     def _refined(self, start: Matrix) -> Matrix:
         """Fit each to the other and take the mean, as each way is biased by its own samples."""
         fixed, moving = self.sharp
-        steps, density = (self.fine / 2, self.fine / 50), _FINE_SAMPLES / fixed.capacity
+        steps, density = (self.fine / 2, self.fine / 80), _FINE_SAMPLES / fixed.capacity
 
         def one_way(is_back: bool) -> Matrix:
             scans = self.sharp[::-1] if is_back else self.sharp
