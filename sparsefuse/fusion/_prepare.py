@@ -19,7 +19,7 @@ from sparsefuse.fusion._options import Options
 from sparsefuse.fusion._runner import Runner
 from sparsefuse.fusion._scene import Scene, Source
 from sparsefuse.fusion._survey import survey
-from sparsefuse.fusion._volumes import placed_volumes
+from sparsefuse.fusion._volumes import are_pictures, placed_volumes
 from sparsefuse.image import Image, Window
 from sparsefuse.image._image import COUNTS
 from sparsefuse.image._profiles import conversions
@@ -149,7 +149,7 @@ def _placed(scene: Scene) -> Scene:
             kind = "channels" if axis == "C" else "time points or slices"
             raise ValueError(f"the sources have different numbers of {kind}: {sorted(lengths)}")
     if (
-        scene.images[0].affine is not None
+        not are_pictures(images, options)
         or (transform := options.rig or _found_transform(scene)) is None
     ):
         return scene

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from skimage import data
 
 import sparsefuse as sf
 from tests.registration.phantoms import centred, places, rigid, volume
@@ -64,3 +65,15 @@ def test_different_patients_may_be_meant_and_an_unknown_one_is_no_other():
     for other, options in ("two", {"different_patients": True}), (None, {}), ("one", {}):
         fused = first_of([cut(patient="one"), cut(patient=other)], **options)
         assert_allclose(fused, cut().pixels[0, 0], atol=1e-3)
+
+
+@pytest.mark.parametrize("frames", [("1.2", "1.3"), ("1.2", "1.2")])
+def test_slices_are_aligned_as_images_are(frames):
+    picture = np.float32(data.camera()[::2, ::2])
+    planes = picture[6:206, 9:209], 255 - picture[:200, :200]
+    images = [
+        volume(x[np.newaxis], AXIAL, frame_of_reference=y)
+        for x, y in zip(planes, frames, strict=True)
+    ]
+    fused = first_of(images, align=True)
+    assert abs(fused - picture[:200, :200])[20:, 20:].mean() < 1
