@@ -1,14 +1,17 @@
-"""Volumes: `python benchmarks/volumes.py registration`."""
+"""Volumes: `python benchmarks/volumes.py [registration] [whole_body]`."""
 
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
-from _common import DATA, heading, row
+from _common import DATA, heading, row, run
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import sparsefuse as sf
+from tests.scans import save_series
 
 UNRELATED = [
     (head, f"STS_002/{trunk}")
@@ -104,6 +107,41 @@ def registration(seeds=range(200, 210)):
     print(f"\nA head with a trunk: {sum(accepted)} of {len(accepted)} accepted.")
 
 
+PLAIN_OVERLAY = """
+import sys
+import matplotlib, numpy as np, SimpleITK as sitk
+pet, ct = (sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(x)) for x in sys.argv[1:3])
+pet = sitk.Resample(sitk.Cast(sitk.RescaleIntensity(pet, 0, 255), sitk.sitkUInt8), ct)
+grey = sitk.Cast(sitk.IntensityWindowing(ct, -160, 240, 0, 127), sitk.sitkUInt8)
+colours = matplotlib.colormaps["plasma"](range(256), bytes=True)[:, :3] // 2
+blend = colours[sitk.GetArrayViewFromImage(pet)]
+blend += sitk.GetArrayViewFromImage(grey)[..., None]
+(fused := sitk.GetImageFromArray(blend)).CopyInformation(ct)
+sitk.WriteImage(fused, sys.argv[3])
+"""
+
+
+def save_mirrored(folder, voxels, shape, spacing, **tags):
+    voxels = np.pad(voxels, [(0, x) for x in np.subtract(shape, voxels.shape)], "symmetric")
+    positions = np.outer(np.arange(shape[0]), [0, 0, spacing[0]])
+    save_series(folder, positions=positions, voxels=voxels, PixelSpacing=spacing[1:], **tags)
+
+
+def whole_body():
+    """A CT of 512x512x400 with its PET, from DICOM, beside a 50% overlay by SimpleITK."""
+    ct, pet = (volume(f"STS_002/{name}").to_array()[0] for name in ("CT", "PET"))
+    heading("Output", "Seconds", "MB")
+    with tempfile.TemporaryDirectory() as folder:
+        sources = [Path(folder, name) for name in ("pet", "ct")]
+        tags = {"Modality": "PT", "SeriesNumber": 2}
+        save_mirrored(sources[0], np.uint16(1000 * pet), (245, 168, 168), [3.27, 3, 3], **tags)
+        save_mirrored(sources[1], np.int16(ct), (400, 512, 512), [2, 0.98, 0.98])
+        for name in "fused.nii.gz", "fused.dcm", "preview.png":
+            row(name, *min(run("fuse", *sources, "-o", Path(folder, name)) for _ in range(3)))
+        peer = [sys.executable, "-c", PLAIN_OVERLAY]
+        row("SimpleITK, .nii.gz", *run(*sources, Path(folder, "plain.nii.gz"), program=peer))
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["registration"]:
+    for name in sys.argv[1:] or ["registration", "whole_body"]:
         globals()[name]()
