@@ -100,12 +100,13 @@ class Scans(NamedTuple):
         colours = colours_of(options.colormap or _UPTAKE_COLORMAP)
         if is_signed and not options.colormap:
             colours = _two_sided(window)
-        limits = [
-            f"{x} {y:.3g}" for x in ("above", "below") if (y := getattr(method, x)) is not None
-        ]
+        limits = {"above": method.above, "below": method.below}
         _logger.info(
-            "Showing %s in colour %s, on a scale of %.3g:%.3g%s.",
-            *(image.name, " and ".join(limits), *window, f" {image.metadata.unit or ''}".rstrip()),
+            "Showing %s in colour %s, on a scale of %g:%g%s.",
+            image.name,
+            " and ".join(f"{side} {x:g}" for side, x in limits.items() if x is not None),
+            *(_rounded(each, 3) for each in window),
+            f" {image.metadata.unit or ''}".rstrip(),
         )
         return dataclasses.replace(
             method, colours=colours, unit=method.unit or image.metadata.unit or ""
@@ -155,8 +156,8 @@ def _thresholded(method: Uptake, window: Window, is_signed: bool, is_suv: bool) 
     return dataclasses.replace(method, above=window.low + _rounded(start), fade=fade)
 
 
-def _rounded(value: float) -> float:
-    return float(f"{value:.2g}")
+def _rounded(value: float, digits: int = 2) -> float:
+    return float(f"{value:.{digits}g}")
 
 
 def _two_sided(window: Window) -> np.ndarray:

@@ -32,7 +32,7 @@ def preview(fused: Image, scene: Scene) -> Image:
     lengths = np.multiply(voxels.shape[:3], spacings)
     sides = np.maximum(np.rint(lengths * _SIDE / lengths.max()), 1).astype(int)
     panels = [
-        _panel(voxels.take(point[axis], axis), np.delete(sides, axis), *letters)
+        _panel(np.moveaxis(voxels, axis, 0)[point[axis]], np.delete(sides, axis), *letters)
         for axis, *letters in _VIEWS
     ]
     height = max(max(len(each) for each in panels), _SIDE // 2)

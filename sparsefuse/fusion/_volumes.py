@@ -31,7 +31,7 @@ def placed_volumes(scene: Scene) -> Scene:
         images = posed(images, options.rig.poses(sizes_of(images), scene.reference))
     elif not are_volumes(images):
         images = [x if x is grid else _slices.in_plane_of(x, grid) for x in images]
-    elif options.align is not False:
+    elif options.align or (options.align is None and not _have_one_frame(images)):
         from sparsefuse.registration.volumes._poses import find_poses
 
         images = posed(
@@ -60,8 +60,11 @@ def are_pictures(images: Sequence[Image], options: Options) -> bool:
         return False
     if options.rig:
         return not options.rig.is_for_volumes
-    has_one_frame = all(share_frame(images[0], each) for each in images[1:])
-    return bool(options.align) or not has_one_frame
+    return bool(options.align) or not _have_one_frame(images)
+
+
+def _have_one_frame(images: Sequence[Image]) -> bool:
+    return all(share_frame(images[0], each) for each in images[1:])
 
 
 def admit_scans(images: Sequence[Image], options: Options) -> None:

@@ -58,7 +58,7 @@ class Overlay(Method):
 
     def coloured(self, plane: NDArray[Any]) -> Plane:
         steps = len(self.colours)
-        return self.colours[np.minimum(plane * steps, steps - 1).astype(np.intp)]
+        return self.colours.take(np.minimum(plane * steps, steps - 1).astype(np.intp), axis=0)
 
     def fuse(self, planes: Sequence[Plane], job: Job) -> Composite:
         (thermal, window), (photograph, scale) = job.layers

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -37,10 +36,12 @@ class Uptake(Overlay):
         if function.opacity is not None:
             opacity *= function.opacity
         channels = np.repeat(anatomy[np.newaxis], 3, axis=0)
-        shown: Any = np.nonzero(opacity)  # Most of a body is clear.
-        grey = anatomy[shown]
-        colours = self.coloured(luma(function.pixels, window)[shown]).T
-        channels[:, *shown] += opacity[shown] * (colours * (1 - _SHADING * (1 - grey)) - grey)
+        shown = np.flatnonzero(opacity > 0)  # Most of a body is clear.
+        grey, share = anatomy.take(shown), opacity.take(shown)
+        colours = self.coloured(luma(function.pixels, window).take(shown))
+        under, light = (1 - share) * grey, share * (1 - _SHADING * (1 - grey))
+        for channel, colour in zip(channels.reshape(3, -1), colours.T, strict=True):
+            channel[shown] = under + light * colour
         return Composite(channels, np.maximum(seen, opacity > 0))
 
     def _anatomy(self, planes: Sequence[Plane], job: Job) -> tuple[Plane, Plane]:
