@@ -128,7 +128,7 @@ def fusion_options(function: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--align/--no-align",
             default=None,
-            help="[default: a stack that needs it, and sources of different sizes]",
+            help="[default: a stack or volumes that need it, and images of different sizes]",
         ),
         settings_option,
         click.option(
