@@ -23,6 +23,8 @@ class Signals(NamedTuple):
     @classmethod
     def of(cls, signals: Any, mask: ArrayLike | None = None) -> Signals:
         """A masked array's mask joins `mask`."""
+        if isinstance(signals, list | tuple) and any(map(np.ma.is_masked, signals)):
+            signals = np.ma.asarray(signals)
         rows = signals if issparse(signals) else np.asarray(_checks.untracked(signals))
         if is_single := rows.ndim == 1:
             rows = rows.reshape(1, -1)
