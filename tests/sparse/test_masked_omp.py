@@ -85,6 +85,7 @@ def test_a_masked_array_brings_its_mask(solve):
     expected = solve(SIGNALS, ATOMS, mask=MASK).toarray()
     hidden = np.ma.array(np.where(MASK, SIGNALS, 99), mask=~MASK)
     assert_array_equal(solve(hidden, ATOMS).toarray(), expected)
+    assert_array_equal(solve(list(hidden), ATOMS).toarray(), expected)
     assert solve(SIGNALS, ATOMS, mask=np.zeros_like(MASK)).nnz == 0
     with pytest.raises(ValueError, match=r"mask must have the signals' shape, \(9, 20\)"):
         solve(SIGNALS, ATOMS, mask=MASK.T)
