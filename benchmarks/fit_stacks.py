@@ -14,8 +14,8 @@ from scipy import ndimage
 from torch.nn import functional
 
 from sparsefuse.io._dictionaries import SHIPPED, save_arrays
-from sparsefuse.methods._structure import noise_level
 from sparsefuse.methods.focus._stack import stack_noise
+from sparsefuse.sparse.restoration._noise import noise_level
 
 RNG = np.random.default_rng(0)
 SIDE = 160

@@ -1,4 +1,4 @@
-"""Sliding patches, and their overlap average."""
+"""Square patches of a plane: where they lie, and kernels that cut them and add them back."""
 
 import math
 from collections.abc import Sequence
@@ -6,72 +6,16 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from sparsefuse import _checks
 from sparsefuse._errors import OptionError
 from sparsefuse._numba import simd
 from sparsefuse._numba.jit import kernel
 
+Floats = NDArray[np.float32]
+
 _RUN = 8  # Pixels moved at once: one row of the usual patch.
-
-
-def extract_patches(image: ArrayLike, patch_size: int = 8, stride: int = 1) -> NDArray[Any]:
-    """Cut a grey image into square patches that cover every pixel.
-
-    The last patch of each row and column lies flush with the edge. An image smaller than a patch
-    is first mirrored out to that size.
-
-    Parameters
-    ----------
-    image : array_like of shape (height, width)
-    patch_size : int, default=8
-    stride : int, default=1
-        Pixels from one patch to the next; at most `patch_size`.
-
-    Returns
-    -------
-    patches : ndarray of shape (n_patches, patch_size**2)
-        In reading order, each flattened row by row. Float32 for a float32 image, otherwise float64.
-
-    Examples
-    --------
-    >>> extract_patches([[1, 2, 3], [4, 5, 6]], patch_size=2, stride=2)
-    array([[1., 2., 4., 5.],
-           [2., 3., 5., 6.]])
-    """
-    image = _checks.real_array(image, "image", ("height", "width"))
-    tops, lefts = origins(image.shape, patch_size, stride)
-    image = _checks.kernel_array(pad_to_patch(image, patch_size), _checks.float_dtype(image))
-    patches = np.empty((len(tops) * len(lefts), patch_size**2), image.dtype)
-    gather(image, tops, lefts, patch_size, patches)
-    return patches
-
-
-def merge_patches(patches: ArrayLike, shape: Sequence[int], stride: int = 1) -> NDArray[Any]:
-    """Undo `extract_patches`, averaging the patches where they overlap.
-
-    Examples
-    --------
-    >>> merge_patches([[0, 2, 0, 2], [4, 6, 4, 6]], (2, 3))
-    array([[0., 3., 6.],
-           [0., 3., 6.]])
-    """
-    patches = _checks.real_array(patches, "patches", ("n_patches", "patch_size**2"))
-    size = math.isqrt(patches.shape[1])
-    if size**2 != patches.shape[1]:
-        raise ValueError(f"patches must be square, got {patches.shape[1]} pixels each")
-    tops, lefts = origins(shape, size, stride)
-    if len(patches) != len(tops) * len(lefts):
-        raise ValueError(
-            f"an image of shape {tuple(shape)} has {len(tops) * len(lefts)} patches at "
-            f"stride {stride}, got {len(patches)}"
-        )
-    patches = _checks.kernel_array(patches, _checks.float_dtype(patches))
-    total = np.zeros((tops[-1] + size, lefts[-1] + size), patches.dtype)
-    scatter(patches, tops, lefts, size, total)
-    divide_by_coverage(total, tops, lefts, size)
-    return total[: shape[0], : shape[1]]
 
 
 def origins(shape: Sequence[int], size: int, stride: int) -> list[NDArray[np.int64]]:
@@ -80,8 +24,13 @@ def origins(shape: Sequence[int], size: int, stride: int) -> list[NDArray[np.int
         raise ValueError(f"the image's shape must be (height, width), got {tuple(shape)}")
     if _checks.positive_int(stride, "stride") > _checks.positive_int(size, "patch_size"):
         raise OptionError(f"stride must be at most the patch size, {size}, to leave no gaps")
-    lasts = (max(side - size, 0) for side in shape)
-    return [np.append(np.arange(0, last, stride), last) for last in lasts]
+    return [starts_along(side, size, stride) for side in shape]
+
+
+def starts_along(length: int, size: int, stride: int) -> NDArray[np.int64]:
+    """The last patch lies flush with the edge."""
+    last = max(length - size, 0)
+    return np.append(np.arange(0, last, stride), last)
 
 
 def pad_to_patch(image: NDArray[Any], size: int) -> NDArray[Any]:
@@ -112,6 +61,18 @@ def sample_patches(
     n_places = math.prod(places := windows.shape[:-2])
     chosen = rng.choice(n_places, min(count, n_places), replace=False)
     return windows[np.unravel_index(np.sort(chosen), places)].reshape(len(chosen), -1)
+
+
+def centred_patches(
+    planes: Sequence[Floats], tops: NDArray[Any], lefts: NDArray[Any], size: int
+) -> tuple[Floats, Floats]:
+    """Return the planes' patches without their means, and the means."""
+    details = np.empty((len(planes), len(tops) * len(lefts), size**2), np.float32)
+    means = np.empty(details.shape[:2], np.float32)
+    for source, plane in enumerate(planes):
+        gather(plane, tops, lefts, size, details[source])
+        _remove_means(details[source], means[source])
+    return details, means
 
 
 @kernel
@@ -150,3 +111,42 @@ def scatter(
                 for x in range(whole, size):
                     for y in range(size):
                         total[top + y, left + x] += patches[patch, y * size + x]
+
+
+@kernel
+def _remove_means(patches: Floats, means: Floats) -> None:
+    n_patches, n_pixels = patches.shape
+    whole = n_pixels - n_pixels % _RUN
+    for patch in range(n_patches):
+        # Summing differences from one pixel leaves a flat patch exactly zero.
+        corner = patches[patch, 0]
+        sums = simd.zeros(patches, _RUN)
+        for start in range(0, whole, _RUN):
+            sums += simd.load(patches, (patch, start), _RUN) - corner
+        total = simd.total(sums)
+        for pixel in range(whole, n_pixels):
+            total += patches[patch, pixel] - corner
+        means[patch] = mean = corner + total / np.float32(n_pixels)
+        for start in range(0, whole, _RUN):
+            simd.store(patches, (patch, start), simd.load(patches, (patch, start), _RUN) - mean)
+        for pixel in range(whole, n_pixels):
+            patches[patch, pixel] -= mean
+
+
+@kernel
+def spread(
+    values: Floats, tops: NDArray[Any], lefts: NDArray[Any], size: int, total: Floats
+) -> None:
+    """Add each patch's one value to all its pixels."""
+    for row in range(len(tops)):
+        first = last = 0
+        covering = 0.0
+        for x in range(total.shape[1]):
+            while last < len(lefts) and lefts[last] <= x:
+                covering += values[row * len(lefts) + last]
+                last += 1
+            while lefts[first] + size <= x:
+                covering -= values[row * len(lefts) + first]
+                first += 1
+            for y in range(size):
+                total[np.uint64(tops[row] + y), x] += np.float32(covering)

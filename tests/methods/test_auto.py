@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import ndimage
 
 import sparsefuse as sf
-from sparsefuse.methods._structure import noise_level
+from sparsefuse.sparse.restoration._noise import noise_level
 from tests.images import (
     focus_stack,
     largest_difference,

@@ -15,8 +15,8 @@ from skimage import data
 
 import sparsefuse as sf
 from sparsefuse.io._dictionaries import SHIPPED
-from sparsefuse.methods._structure import noise_level
 from sparsefuse.methods.focus._stack import stack_noise
+from sparsefuse.sparse.restoration._noise import noise_level
 from tests.files import save
 from tests.images import largest_difference, luma, photograph, psnr, read_scene, read_truth
 

@@ -40,7 +40,7 @@ def test_bad_arguments_are_named():
         sf.extract_patches(np.ones((20, 20)), 4, 5)
     with pytest.raises(ValueError, match=r"shape \(height, width\)"):
         sf.extract_patches(np.ones((20, 20, 3)))
-    with pytest.raises(ValueError, match="has 169 patches at stride 1, got 168"):
+    with pytest.raises(ValueError, match=r"shape \(169, 64\).*got \(168, 64\)"):
         sf.merge_patches(np.ones((168, 64)), (20, 20))
     with pytest.raises(ValueError, match="square"):
         sf.merge_patches(np.ones((1, 63)), (8, 8))

@@ -1,0 +1,1 @@
+"""Denoising and inpainting, by sparse codes of overlapping patches."""
