@@ -104,7 +104,7 @@ def merge_patches(
         patching.scatter(patches, *starts, sizes[0], total)
     else:
         _add_blocks(patches.reshape(*map(len, starts), *sizes), starts, total)
-    for counts in np.ix_(*map(patching.coverage, starts, sizes)):
+    for counts in np.ix_(*map(patching.coverage, starts, sizes, strict=True)):
         total /= counts.astype(total.dtype)
     return total[*map(slice, shape)]
 
@@ -129,7 +129,7 @@ class _Layout(NamedTuple):
         if at is not None:
             sizes.insert(at, shape[at])
             strides.insert(at, 1)
-        return cls(sizes, list(map(patching.starts_along, shape, sizes, strides)))
+        return cls(sizes, list(map(patching.starts_along, shape, sizes, strides, strict=True)))
 
     @property
     def n_patches(self) -> int:
