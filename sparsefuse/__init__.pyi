@@ -43,5 +43,7 @@ from .sparse._lasso import lasso as lasso
 from .sparse._learn import learn_dictionary as learn_dictionary
 from .sparse._omp import omp as omp
 from .sparse._omp import simultaneous_omp as simultaneous_omp
+from .sparse.restoration._denoise import denoise as denoise
+from .sparse.restoration._inpaint import inpaint as inpaint
 from .transforms._extraction import extract_patches as extract_patches
 from .transforms._extraction import merge_patches as merge_patches

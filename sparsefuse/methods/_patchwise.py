@@ -45,7 +45,7 @@ def fuse_patches(
         fused, fused_means, winners = combine(details, means)
         return [(fused, fused_means), *((None, (winners == x).astype(np.float32)) for x in weighed)]
 
-    layers = average_patches(planes, size, stride, rebuild, job.n_threads, "Fusing")
+    layers = average_patches(planes, size, stride, rebuild, job.n_threads, activity="Fusing")
     return _cropped(layers, *planes[0].shape)
 
 

@@ -13,7 +13,7 @@ from sparsefuse.methods._soft_choice import Activities
 from sparsefuse.sparse._codes import l1_norms
 from sparsefuse.sparse._limits import Limits
 from sparsefuse.sparse.restoration._noise import noise_level
-from sparsefuse.sparse.restoration._rebuilding import SIZE, denoised, noise_limits, shipped_coder
+from sparsefuse.sparse.restoration._rebuilding import SIZE, noise_limits, shipped_coder
 from sparsefuse.transforms import _patches as patching
 
 _N_ATOMS = 4
@@ -63,8 +63,7 @@ def _denoised(plane: Plane, noise: float, stride: int, n_threads: int) -> Plane:
     """The atoms are fixed, so that all tiles and frames are treated alike."""
     if noise < 0.5 / 255:
         return plane
-    coder = shipped_coder(noise_limits(noise, SIZE**2))
-    return denoised([plane], coder, stride, n_threads)[0]
+    return shipped_coder(noise_limits(noise)).rebuilt(plane, stride, n_threads)
 
 
 def activities(planes: list[Plane], stride: int, n_threads: int) -> Activities:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparsefuse._progress import track
 from sparsefuse._threads import map_blocks, spans
@@ -18,16 +19,19 @@ _VALUES_PER_TILE = 2**19
 
 
 def average_patches(
-    planes: Sequence[Floats] | Floats,
+    planes: Sequence[Floats],
     size: int,
     stride: int,
     rebuild: Callable[[Floats, Floats], Sequence[Rebuilt]],
     n_threads: int,
+    *,
+    where: NDArray[np.bool_] | None = None,
     activity: str = "",
 ) -> Floats:
     """Make new planes of what `rebuild` makes of `centred_patches`. An `activity` shows progress.
 
-    Tiles are fixed and added in order, so the result does not depend on the threads.
+    Tiles are fixed and added in order, so the result does not depend on the threads. With
+    `where`, which must be true somewhere, the result holds only at those pixels.
     """
     height, width = planes[0].shape
     tops, lefts = patching.origins((height, width), size, stride)
@@ -48,10 +52,17 @@ def average_patches(
 
     side = max(math.isqrt(_VALUES_PER_TILE // (len(planes) * size**2)), 8)
     tiles = list(itertools.product(spans(len(tops), side), spans(len(lefts), side)))
+    if where is not None:
+        tiles = [(y, x) for y, x in tiles if where[_reach(tops[y], size), _reach(lefts[x], size)].any()]
+    total = np.zeros(0, np.float32)
     results = map_blocks(rebuild_tile, tiles, n_threads)
     for top, left, sums in track(results, activity, len(tiles)) if activity else results:
-        if top == left == 0:
+        if not total.size:
             total = np.zeros((len(sums), *padded[0].shape), np.float32)
         total[:, top : top + sums.shape[1], left : left + sums.shape[2]] += sums
     patching.divide_by_coverage(total, tops, lefts, size)
     return total[:, :height, :width]
+
+
+def _reach(starts: NDArray[np.int64], size: int) -> slice:
+    return slice(starts[0], starts[-1] + size)

@@ -32,3 +32,17 @@ def noise_level(pieces: Floats) -> float:
     if usable.sum() < max(16, len(usable) / 8):  # So few may all be edges.
         return 0.0
     return float(np.quantile(errors[usable], 0.1)) / _NOISE_RESIDUAL
+
+
+def noise_levels(planes: Floats) -> list[float]:
+    """Estimate the noise of brightness, and of the differences of colour that follow it."""
+    samples = [
+        patching.sample_patches(plane, SIZE, 4 * _N_NOISE_PATCHES, np.random.default_rng(0))
+        for plane in planes
+    ]
+    # Only brightness shows where noise was clipped, so all planes borrow its means.
+    means = [each.mean(axis=1, keepdims=True) for each in samples]
+    return [
+        noise_level((patches - own + means[0]).reshape(-1, SIZE, SIZE))
+        for patches, own in zip(samples, means, strict=True)
+    ]
