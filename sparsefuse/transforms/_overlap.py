@@ -53,7 +53,9 @@ def average_patches(
     side = max(math.isqrt(_VALUES_PER_TILE // (len(planes) * size**2)), 8)
     tiles = list(itertools.product(spans(len(tops), side), spans(len(lefts), side)))
     if where is not None:
-        tiles = [(y, x) for y, x in tiles if where[_reach(tops[y], size), _reach(lefts[x], size)].any()]
+        tiles = [
+            (y, x) for y, x in tiles if where[_reach(tops[y], size), _reach(lefts[x], size)].any()
+        ]
     total = np.zeros(0, np.float32)
     results = map_blocks(rebuild_tile, tiles, n_threads)
     for top, left, sums in track(results, activity, len(tiles)) if activity else results:

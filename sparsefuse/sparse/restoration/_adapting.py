@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from sparsefuse._threads import spans
 from sparsefuse.sparse._atoms import unit_rows
 from sparsefuse.sparse._ksvd import update_atoms
 from sparsefuse.sparse._limits import Limits
@@ -11,6 +10,7 @@ from sparsefuse.sparse.restoration._rebuilding import SIZE, PatchCoder
 from sparsefuse.transforms._patches import Floats, sample_patches
 
 _BATCH_SIZE = 16_000
+_FEW_USES = 50
 _RELAXATION = 2.0  # The first update goes this many times as far, and the last once.
 
 
@@ -25,6 +25,8 @@ def adapted(
     for reach in np.linspace(_RELAXATION, 1, n_iterations if len(strong) else 0):
         batch, moved = patches[rng.permutation(strong)[:_BATCH_SIZE]], atoms.copy()
         codes = Signals.of(batch).coded(PatchCoder(atoms, limits), len(atoms), n_threads, False)
-        update_atoms(batch, codes, moved)
-        atoms = unit_rows(atoms + reach * (moved - atoms)).astype(np.float32)
+        uses = update_atoms(batch, codes, moved)[1][:, np.newaxis]
+        # An atom that few patches use would learn their noise.
+        steps = reach * uses / (uses + _FEW_USES) * (moved - atoms)
+        atoms = unit_rows(atoms + steps).astype(np.float32)
     return atoms

@@ -19,8 +19,10 @@ from sparsefuse.transforms._patches import Floats
 
 _N_ITERATIONS = 6
 _LEAST_NOISE = 1e-6  # Float32 rounds a plane by nearly this much.
-_NOISY_WEIGHT = 30 / 255  # The paper's λσ, in patches
-_MAX_NOISY_SHARE = 0.1
+# The error bound suits estimates of noise, which texture raises by a few percent.
+_GIVEN_MARGIN = 1.03
+_LEARNING_MARGIN = 1.1  # Keeps out the patches that pass the bound by their noise alone.
+_NOISY_SHARE = 1 / (1 + SIZE**2)  # The noisy image counts as one more patch.
 
 
 def denoise(
@@ -69,7 +71,8 @@ def denoise(
     if sigma is None:
         noises = noise_levels(planes)
     else:
-        noises = [sigma / window.span * float(gain) for gain in np.linalg.norm(picture.mixing, axis=1)]
+        gain = float(np.linalg.norm(picture.mixing[0]))
+        noises = [_GIVEN_MARGIN * gain * sigma / window.span] * len(planes)
     for plane, noise in track(zip(planes, noises, strict=True), "Denoising", len(planes)):
         if noise > _LEAST_NOISE:
             plane[:] = _denoised(plane, min(noise, 1), atoms, n_threads)
@@ -86,13 +89,13 @@ def _checked(dictionary: ArrayLike) -> Floats:
 
 def _denoised(plane: Floats, noise: float, atoms: Floats | None, n_threads: int) -> Floats:
     if atoms is None:
-        atoms = adapted(shipped_atoms(), plane, noise_limits(noise), _N_ITERATIONS, n_threads)
+        limits = noise_limits(_LEARNING_MARGIN * noise)
+        atoms = adapted(shipped_atoms(), plane, limits, _N_ITERATIONS, n_threads)
     fine, coarse = (
         PatchCoder(atoms, noise_limits(level)).rebuilt(each, 1, n_threads)
         for each, level in ((plane, noise), (halved(plane), noise / 2))
     )
     # Noise that is wider than a patch survives in the patches' means, as blotches.
     fine += doubled(smooth(smooth(coarse - halved(fine))), plane.shape)
-    noisy_share = min(_NOISY_WEIGHT / (_NOISY_WEIGHT + noise * SIZE**2), _MAX_NOISY_SHARE)
-    fine += noisy_share * (plane - fine)
+    fine += _NOISY_SHARE * (plane - fine)
     return fine

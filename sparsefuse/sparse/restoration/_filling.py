@@ -14,42 +14,60 @@ from sparsefuse.transforms._overlap import Rebuilt, average_patches
 from sparsefuse.transforms._patches import Floats
 
 Mask = NDArray[np.bool_]
-P=dict(n=4,hi=.07,lo=.012,its=12,over=1.8,strides=(3,2,4),adapt=3,deep=2,momp=1,w=1,ai=1,coarse=1,ms=2)
 
-def filled(plane: Floats, missing: Mask, contrast: float, n_threads: int, level=0) -> Floats:
+_N_ATOMS, _STRIDE = 4, 2
+# As shares of the picture's contrast. The first is what masked OMP may leave.
+_LEAST_ERROR = 0.0075
+_ERRORS = 0.07, 0.04, 0.022, 0.012
+_REFINING_STRIDES = 3, 2, 4  # Taking turns keeps any one grid from showing.
+_RELAXATION = 1.8
+_N_ITERATIONS = 1
+
+
+def filled(plane: Floats, missing: Mask, contrast: float, n_threads: int) -> Floats:
+    """Some pixel must be known. `contrast` is the range of the picture's brightness."""
     if not missing.any():
         return plane
-    shares = halved((~missing).astype(np.float32))
-    small = halved(np.where(missing, 0, plane)) / np.maximum(shares, 0.25)
-    guess = doubled(filled(small, shares == 0, contrast, n_threads,level+1), plane.shape)
-    plane = np.where(missing, guess, plane)
-    if level and not P["coarse"]: return plane
-    if P["momp"]:
-        near=(~missing).astype(np.float32)
-        for _ in range(P["deep"]): near=smooth(near)
-        _code(plane, missing & (near>0), contrast, n_threads)
+    known = (~missing).astype(np.float32)
+    shares = halved(known)
+    small = filled(
+        halved(plane * known) / np.maximum(shares, 0.25), shares == 0, contrast, n_threads
+    )
+    plane = np.where(missing, doubled(small, plane.shape), plane)
+    # Further from known pixels the guess is better than OMP, and stands in for them.
+    _extend(plane, missing & (smooth(known) > 0), contrast, n_threads)
     _refine(plane, missing, contrast, n_threads)
     return plane
 
 
-def _code(plane, missing, contrast, n_threads):
-    atoms=shipped_atoms()
-    def rebuild(details, means):
-        seen = details[1] + means[1][:, None] < 0.5
-        cnt=seen.sum(1,dtype=np.float32); use=cnt<64
-        mu=np.einsum("ij,ij->i",details[0],seen)/cnt; f=np.zeros_like(details[0])
-        s=Signals((details[0]-mu[:,None])[use],seen[use],False)
-        f[use]=s.coded(omp_coder(atoms,s,0,Limits(P["n"],.06*contrast),False,1),len(atoms),1,False)@atoms
-        wt=cnt**P["w"]
-        return [(f*wt[:,None],(mu+means[0])*wt),(None,wt)]
-    a,b=average_patches([plane,missing.astype(np.float32)],8,P["ms"],rebuild,n_threads,where=missing)
-    np.divide(a,b,out=plane,where=missing)
+def _extend(plane: Floats, missing: Mask, contrast: float, n_threads: int) -> None:
+    """Fit atoms to each patch's other pixels, and let them give the missing ones."""
+    atoms = shipped_atoms()
+    limits = noise_limits(_LEAST_ERROR * contrast)._replace(n_atoms=_N_ATOMS)
+    like = Signals(np.empty((0, SIZE**2), np.float32), np.empty((0, SIZE**2), bool), False)
+    coder = omp_coder(atoms, like, 0, limits, False, 1)
+
+    def rebuild(details: Floats, means: Floats) -> list[Rebuilt]:
+        seen = details[1] + means[1, :, np.newaxis] < 0.5
+        counts = seen.sum(axis=1, dtype=np.float32)
+        offsets = np.einsum("ij,ij->i", details[0], seen) / np.maximum(counts, 1)
+        patches, has_gaps = details[0] - offsets[:, np.newaxis], counts < SIZE**2
+        signals = Signals(patches[has_gaps], seen[has_gaps], False)
+        patches[has_gaps] = signals.coded(coder, len(atoms), 1, warns=False) @ atoms
+        return [(patches, means[0] + offsets)]
+
+    layers = [plane, missing.astype(np.float32)]
+    (fits,) = average_patches(layers, SIZE, _STRIDE, rebuild, n_threads, where=missing)
+    np.copyto(plane, fits, where=missing)
 
 
-def _refine(plane, missing, contrast, n_threads):
-    atoms=shipped_atoms()
-    for i,s in enumerate(np.geomspace(P["hi"],P["lo"],P["its"])):
-        limits=noise_limits(s*contrast)
-        if P["adapt"] and i%P["adapt"]==0: atoms=adapted(atoms,plane,limits,P["ai"],n_threads)
-        r=PatchCoder(atoms,limits).rebuilt(plane,P["strides"][i%len(P["strides"])],n_threads,missing)
-        np.add(plane,P["over"]*(r-plane),out=plane,where=missing)
+def _refine(plane: Floats, missing: Mask, contrast: float, n_threads: int) -> None:
+    """Take the fill's errors for noise, and remove ever less of it."""
+    atoms = shipped_atoms()
+    for error in _ERRORS:
+        limits = noise_limits(error * contrast)
+        atoms = adapted(atoms, plane, limits, _N_ITERATIONS, n_threads)
+        coder = PatchCoder(atoms, limits)
+        for stride in _REFINING_STRIDES:
+            fits = coder.rebuilt(plane, stride, n_threads, where=missing)[missing]
+            plane[missing] += _RELAXATION * (fits - plane[missing])

@@ -14,7 +14,9 @@ from sparsefuse.transforms._patches import Floats
 
 # Brightness and two differences of colour. The rows are orthogonal and of one length, so that
 # independent noise stays independent, and equally strong in each plane.
-_OPPONENTS = np.float32([[1, 1, 1], [1.5**0.5, 0, -(1.5**0.5)], [0.5**0.5, -(2**0.5), 0.5**0.5]]) / 3
+_OPPONENTS = (
+    np.float32([[1, 1, 1], [1.5**0.5, 0, -(1.5**0.5)], [0.5**0.5, -(2**0.5), 0.5**0.5]]) / 3
+)
 _ROWS_AT_ONCE = 64
 
 
