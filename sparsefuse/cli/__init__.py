@@ -2,7 +2,7 @@
 
 import click
 
-from sparsefuse.cli import _evaluate, _fuse, _train
+from sparsefuse.cli import _evaluate, _fuse, _restore, _train
 from sparsefuse.cli._common import Program
 
 
@@ -12,5 +12,5 @@ def main() -> None:
     """Merge multi-focus, infrared and visible, or medical images of one scene into one."""
 
 
-for _command in _fuse.COMMANDS + _evaluate.COMMANDS + [_train.train]:
+for _command in _fuse.COMMANDS + _restore.COMMANDS + _evaluate.COMMANDS + [_train.train]:
     main.add_command(_command)

@@ -35,17 +35,25 @@ def _ranges(context: click.Context, parameter: click.Parameter, texts: list[str]
     ]
 
 
+max_pixels_option = click.option(
+    "--max-pixels",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Refuse a larger file.  [default: 300 million; for TIFF, 100 billion]",
+)
+location_option = click.option(
+    "--keep-location",
+    is_flag=True,
+    help="Keep the GPS position and a drone's attitude, as for mapping.",
+)
+
+
 def reading_options(function: Callable[..., None]) -> Callable[..., None]:
     return with_options(
         function,
         overwrite_option,
         threads_option,
-        click.option(
-            "--max-pixels",
-            type=click.IntRange(min=1),
-            metavar="N",
-            help="Refuse a larger file.  [default: 300 million; for TIFF, 100 billion]",
-        ),
+        max_pixels_option,
         click.option(
             "--range",
             "ranges",
@@ -93,11 +101,7 @@ def fusion_options(function: Callable[..., None]) -> Callable[..., None]:
     return with_options(
         function,
         device_option,
-        click.option(
-            "--keep-location",
-            is_flag=True,
-            help="Keep the GPS position and a drone's attitude, as for mapping.",
-        ),
+        location_option,
         reading_options,
         click.option(
             "--window",

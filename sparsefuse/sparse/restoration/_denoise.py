@@ -17,7 +17,7 @@ from sparsefuse.sparse.restoration._scales import doubled, halved
 from sparsefuse.transforms._filters import smooth
 from sparsefuse.transforms._patches import Floats
 
-_N_ITERATIONS = 6
+_N_ITERATIONS = 10
 _LEAST_NOISE = 1e-6  # Float32 rounds a plane by nearly this much.
 # The error bound suits estimates of noise, which texture raises by a few percent.
 _GIVEN_MARGIN = 1.03
