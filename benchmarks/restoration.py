@@ -40,10 +40,8 @@ def skimage_means(noisy, n_threads):
 
 
 def opencv_means(noisy, n_threads):
-    """It takes only bytes. Its strengths here are the best multiples of 0.1 sigma."""
-    if noisy.ndim == 2:
-        return cv2.fastNlMeansDenoising(to_bytes(noisy), h=0.9 * SIGMA)
-    return cv2.fastNlMeansDenoising(to_bytes(noisy), h=0.6 * SIGMA)
+    """It takes only bytes. The strengths are the best multiples of 0.1 sigma on these pictures."""
+    return cv2.fastNlMeansDenoising(to_bytes(noisy), h=(0.9 if noisy.ndim == 2 else 0.8) * SIGMA)
 
 
 def spams_pipeline(noisy, n_threads):

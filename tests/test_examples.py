@@ -42,6 +42,12 @@ def test_train_dictionary(run_example):
     assert sf.load_dictionary("ksvd.npz").shape == (256, 64)
 
 
+def test_denoising_table(run_example, shared):
+    results = run_example("denoising_table.py", shared / "data/denoising")
+    for name, published in results["PUBLISHED"].items():
+        assert min(results["measured"][name]) >= published, name
+
+
 def test_compare_methods(run_example):
     rows = {row.label: row.means["psnr"] for row in run_example("compare_methods.py")["summary"]}
     assert rows["average"].rank == len(rows)

@@ -67,7 +67,7 @@ class Restoring(NamedTuple):
 
 
 def _read_mask(path: Path, shape: tuple[int, ...], max_pixels: int | None) -> NDArray[np.bool_]:
-    """Return where the picture is bright or, if it is paint on a clear layer, where it is opaque."""
+    """Return where the picture is bright; or, of paint on a clear layer, where it is opaque."""
     if (image := read_one(path, Limits(max_pixels))).shape != shape:
         raise ValueError(
             f"the mask {path} is {image.shape[1]}x{image.shape[0]}, but the image is "

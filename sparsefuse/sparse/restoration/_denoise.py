@@ -19,9 +19,8 @@ from sparsefuse.transforms._patches import Floats
 
 _N_ITERATIONS = 10
 _LEAST_NOISE = 1e-6  # Float32 rounds a plane by nearly this much.
-# The error bound suits estimates of noise, which texture raises by a few percent.
-_GIVEN_MARGIN = 1.03
-_LEARNING_MARGIN = 1.1  # Keeps out the patches that pass the bound by their noise alone.
+_MARGIN = 1.03  # Atoms that were learned from this noise fit a little more of it.
+_LEARNING_MARGIN = 1.13  # Keeps out the patches that pass the bound by their noise alone.
 _NOISY_SHARE = 1 / (1 + SIZE**2)  # The noisy image counts as one more patch.
 
 
@@ -72,7 +71,7 @@ def denoise(
         noises = noise_levels(planes)
     else:
         gain = float(np.linalg.norm(picture.mixing[0]))
-        noises = [_GIVEN_MARGIN * gain * sigma / window.span] * len(planes)
+        noises = [gain * sigma / window.span] * len(planes)
     for plane, noise in track(zip(planes, noises, strict=True), "Denoising", len(planes)):
         if noise > _LEAST_NOISE:
             plane[:] = _denoised(plane, min(noise, 1), atoms, n_threads)
@@ -92,7 +91,7 @@ def _denoised(plane: Floats, noise: float, atoms: Floats | None, n_threads: int)
         limits = noise_limits(_LEARNING_MARGIN * noise)
         atoms = adapted(shipped_atoms(), plane, limits, _N_ITERATIONS, n_threads)
     fine, coarse = (
-        PatchCoder(atoms, noise_limits(level)).rebuilt(each, 1, n_threads)
+        PatchCoder(atoms, noise_limits(_MARGIN * level)).rebuilt(each, 1, n_threads)
         for each, level in ((plane, noise), (halved(plane), noise / 2))
     )
     # Noise that is wider than a patch survives in the patches' means, as blotches.

@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsefuse.sparse._limits import Limits
 from sparsefuse.sparse._omp import omp_coder
 from sparsefuse.sparse._signals import Signals
 from sparsefuse.sparse.restoration._adapting import adapted
@@ -18,10 +17,9 @@ Mask = NDArray[np.bool_]
 _N_ATOMS, _STRIDE = 4, 2
 # As shares of the picture's contrast. The first is what masked OMP may leave.
 _LEAST_ERROR = 0.0075
-_ERRORS = 0.07, 0.04, 0.022, 0.012
+_ERRORS = 0.06, 0.035, 0.02, 0.01
 _REFINING_STRIDES = 3, 2, 4  # Taking turns keeps any one grid from showing.
 _RELAXATION = 1.8
-_N_ITERATIONS = 1
 
 
 def filled(plane: Floats, missing: Mask, contrast: float, n_threads: int) -> Floats:
@@ -30,9 +28,8 @@ def filled(plane: Floats, missing: Mask, contrast: float, n_threads: int) -> Flo
         return plane
     known = (~missing).astype(np.float32)
     shares = halved(known)
-    small = filled(
-        halved(plane * known) / np.maximum(shares, 0.25), shares == 0, contrast, n_threads
-    )
+    small = halved(plane * known) / np.maximum(shares, np.float32(0.25))
+    small = filled(small, shares == 0, contrast, n_threads)
     plane = np.where(missing, doubled(small, plane.shape), plane)
     # Further from known pixels the guess is better than OMP, and stands in for them.
     _extend(plane, missing & (smooth(known) > 0), contrast, n_threads)
@@ -66,7 +63,7 @@ def _refine(plane: Floats, missing: Mask, contrast: float, n_threads: int) -> No
     atoms = shipped_atoms()
     for error in _ERRORS:
         limits = noise_limits(error * contrast)
-        atoms = adapted(atoms, plane, limits, _N_ITERATIONS, n_threads)
+        atoms = adapted(atoms, plane, limits, 1, n_threads)
         coder = PatchCoder(atoms, limits)
         for stride in _REFINING_STRIDES:
             fits = coder.rebuilt(plane, stride, n_threads, where=missing)[missing]

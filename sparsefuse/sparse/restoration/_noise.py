@@ -1,8 +1,10 @@
 """Estimating noise."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparsefuse.sparse._limits import Limits
 from sparsefuse.sparse.restoration._rebuilding import SIZE, shipped_coder
@@ -10,7 +12,8 @@ from sparsefuse.transforms import _patches as patching
 from sparsefuse.transforms._patches import Floats
 
 _N_ATOMS = 4
-_N_NOISE_PATCHES = 1024
+_N_NOISE_PATCHES, _N_QUARTETS = 1024, 4096
+_PLAIN_SHARE = 0.25
 # The tenth percentile of the residual's RMS, for white noise of unit deviation.
 _NOISE_RESIDUAL = 0.673
 
@@ -25,24 +28,47 @@ def noise_level(pieces: Floats) -> float:
     )
     tops = np.add.outer(height * np.arange(n_pieces), tops).ravel()
     (details,), (means,) = patching.centred_patches([pieces.reshape(-1, width)], tops, lefts, SIZE)
-    details -= shipped_coder(Limits(_N_ATOMS, 0.0)).approximate(details)
-    errors = np.linalg.norm(details, axis=1) / SIZE
-    # Noise is clipped near black and white, and absent from a flat background.
-    usable = (errors > 0) & (np.abs(means - 0.5) < 0.5 - 2 * errors)
-    if usable.sum() < max(16, len(usable) / 8):  # So few may all be edges.
-        return 0.0
-    return float(np.quantile(errors[usable], 0.1)) / _NOISE_RESIDUAL
+    errors = _errors(details)
+    return _deviation(errors, _is_usable(errors, means))
 
 
 def noise_levels(planes: Floats) -> list[float]:
-    """Estimate the noise of brightness, and of the differences of colour that follow it."""
-    samples = [
-        patching.sample_patches(plane, SIZE, 4 * _N_NOISE_PATCHES, np.random.default_rng(0))
-        for plane in planes
-    ]
-    # Only brightness shows where noise was clipped, so all planes borrow its means.
-    means = [each.mean(axis=1, keepdims=True) for each in samples]
-    return [
-        noise_level((patches - own + means[0]).reshape(-1, SIZE, SIZE))
-        for patches, own in zip(samples, means, strict=True)
-    ]
+    """Estimate the noise of brightness, and of any differences of colour that follow it.
+
+    This takes more patches than `noise_level`, and leaves out those amid texture.
+    """
+    samples = [_sample_quartets(plane) for plane in planes]
+    brightness = samples[0].mean(axis=2)  # It alone shows where noise was clipped.
+    levels = []
+    for quartets in samples:
+        details = quartets - quartets.mean(axis=2, keepdims=True)
+        errors = _errors(details.reshape(-1, SIZE**2)).reshape(-1, 4)
+        usable = _is_usable(errors, brightness)
+        # To choose patches by their own errors would favour weak draws of noise.
+        around = errors.sum(axis=1, keepdims=True) - errors
+        is_plain = around <= np.quantile(around[usable], _PLAIN_SHARE) if usable.any() else usable
+        levels.append(_deviation(errors, usable, is_plain))
+    return levels
+
+
+def _sample_quartets(plane: Floats) -> Floats:
+    """Return patches in blocks of 2 x 2, of shape (n_blocks, 4, SIZE**2)."""
+    blocks = patching.sample_patches(plane, 2 * SIZE, _N_QUARTETS, np.random.default_rng(0))
+    return blocks.reshape(-1, 2, SIZE, 2, SIZE).swapaxes(2, 3).reshape(-1, 4, SIZE**2)
+
+
+def _errors(details: Floats) -> Floats:
+    """Return the RMS of what a few atoms leave of each patch."""
+    fits = shipped_coder(Limits(_N_ATOMS, 0.0)).approximate(details)
+    return np.linalg.norm(details - fits, axis=1) / SIZE
+
+
+def _is_usable(errors: Floats, means: Floats) -> NDArray[np.bool_]:
+    """Noise is clipped near black and white, and absent from a flat background."""
+    return (errors > 0) & (np.abs(means - 0.5) < 0.5 - 2 * errors)
+
+
+def _deviation(errors: Floats, usable: NDArray[np.bool_], is_plain: Any = True) -> float:
+    if usable.sum() < max(16, usable.size / 8):  # So few may all be edges.
+        return 0.0
+    return float(np.quantile(errors[usable & is_plain], 0.1)) / _NOISE_RESIDUAL
