@@ -155,7 +155,9 @@ def _require_axes(shape: tuple[int, ...], n_sides: int, channel_axis: Any) -> in
     """Check an image's shape, and return the channels' axis counted from the first."""
     names = (["length"] * n_sides + ["depth", "height", "width"])[-n_sides:]
     if channel_axis is not None:
-        if not (isinstance(channel_axis, numbers.Integral) and ~n_sides <= channel_axis <= n_sides):
+        if not (
+            isinstance(channel_axis, numbers.Integral) and ~n_sides <= int(channel_axis) <= n_sides
+        ):
             raise OptionError(
                 f"channel_axis must be from {~n_sides} to {n_sides}, got {channel_axis!r}"
             )

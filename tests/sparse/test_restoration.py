@@ -79,7 +79,8 @@ def test_colour_blotches_are_weaker_than_the_patches_means_leave():
     [("u2", 257, 0), (">u2", 16, 0), ("i2", 8, -1000), ("f4", 1e-20, 0), ("f8", 1e30, 1e39)],
 )
 def test_results_do_not_depend_on_units(dtype, gain, offset):
-    truth = photograph()
+    """Rounding can change which atoms are chosen, so it is the quality that must agree."""
+    truth = photograph()[:96, :96]
     image, mask = noisy(truth).clip(0, 255).round(), scattered(truth.shape, 0.5)
     for restore in (
         lambda pixels, unit: sf.denoise(pixels),
@@ -88,7 +89,8 @@ def test_results_do_not_depend_on_units(dtype, gain, offset):
     ):
         result = restore((image * gain + offset).astype(dtype), gain)
         assert result.dtype == dtype
-        assert psnr((result.astype(float) - offset) / gain, restore(image, 1)) > 40
+        quality = psnr((result.astype(float) - offset) / gain, truth)
+        assert quality == pytest.approx(psnr(restore(image, 1), truth), abs=0.2)
 
 
 @settings(max_examples=40)

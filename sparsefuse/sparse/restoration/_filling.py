@@ -28,7 +28,8 @@ def filled(plane: Floats, missing: Mask, contrast: float, n_threads: int) -> Flo
         return plane
     known = (~missing).astype(np.float32)
     shares = halved(known)
-    small = halved(plane * known) / np.maximum(shares, np.float32(0.25))
+    small = halved(plane * known)
+    np.divide(small, shares, out=small, where=shares > 0)
     small = filled(small, shares == 0, contrast, n_threads)
     plane = np.where(missing, doubled(small, plane.shape), plane)
     # Further from known pixels the guess is better than OMP, and stands in for them.

@@ -14,9 +14,8 @@ from sparsefuse.transforms._patches import Floats
 
 # Brightness and two differences of colour. The rows are orthogonal and of one length, so that
 # independent noise stays independent, and equally strong in each plane.
-_OPPONENTS = (
-    np.float32([[1, 1, 1], [1.5**0.5, 0, -(1.5**0.5)], [0.5**0.5, -(2**0.5), 0.5**0.5]]) / 3
-)
+_OPPONENTS = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]], np.float32)
+_OPPONENTS /= 3**0.5 * np.linalg.norm(_OPPONENTS, axis=1, keepdims=True)
 _ROWS_AT_ONCE = 64
 
 
@@ -64,9 +63,8 @@ class Picture(NamedTuple):
         """Return brightness, from 0 to 1, and then any differences of colour."""
         planes = np.empty((len(self.mixing), *self.shape[:2]), np.float32)
         for rows in spans(self.shape[0], _ROWS_AT_ONCE):
-            valid = self.colours[rows].copy()
-            valid[self.invalid[rows]] = 0
-            values = unit_range(valid, window if window.span else Window(window.low, np.inf))
+            valid = np.where(self.invalid[rows], False, self.colours[rows])
+            values = unit_range(valid, window) if window.span else np.zeros(valid.shape)
             planes[:, rows] = np.moveaxis(values @ self.mixing.T, 2, 0)
         return planes
 

@@ -1,7 +1,5 @@
 """Halving and doubling planes. Unlike a pyramid's filter, a plain mean leaves noise white."""
 
-import numpy as np
-
 from sparsefuse.transforms._filters import smooth
 from sparsefuse.transforms._patches import Floats
 from sparsefuse.transforms._pyramid import even_sided
@@ -11,7 +9,9 @@ def halved(plane: Floats) -> Floats:
     """Average each 2 x 2 block."""
     plane = even_sided(plane)
     rows = plane[::2] + plane[1::2]
-    return (rows[:, ::2] + rows[:, 1::2]) / np.float32(4)
+    means = rows[:, ::2] + rows[:, 1::2]
+    means /= 4
+    return means
 
 
 def doubled(plane: Floats, shape: tuple[int, ...]) -> Floats:
