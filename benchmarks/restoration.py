@@ -53,7 +53,7 @@ def spams_pipeline(noisy, n_threads):
     bound = (1.08 if axis else 1.15) * SIGMA * patches.shape[1] ** 0.5
     start = np.float32(np.kron(sf.dct_dictionary(), np.eye(channels.shape[2])))
     sample = np.random.default_rng(0).permutation(patches)[:40_000]
-    learning = {"mode": 3, "lambda1": bound**2, "iter": 200, "batchsize": 512, "verbose": False}
+    learning = {"mode": 4, "lambda1": bound**2, "iter": 200, "batchsize": 512, "verbose": False}
     atoms = load_spams().trainDL(sample.T, D=start.T, numThreads=n_threads, **learning).T
     fits = spams_omp(patches, atoms, 32, n_threads, bound).T @ atoms
     fits = (fits.reshape(channels.shape) + means).reshape(patches.shape)

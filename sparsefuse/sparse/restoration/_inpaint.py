@@ -18,7 +18,7 @@ def inpaint(
     """Fill in missing pixels, with the atoms that best explain the known ones around them.
 
     It suits scattered loss, text and scratches. Holes wider than a patch are filled from coarse to
-    fine, which continues edges and shading but invents no texture.
+    fine, which continues shading, but blurs edges and invents no texture.
 
     Parameters
     ----------

@@ -13,7 +13,7 @@ from sparsefuse.transforms._patches import Floats
 
 _N_ATOMS = 4
 _N_NOISE_PATCHES, _N_QUARTETS = 1024, 4096
-_PLAIN_SHARE = 0.25
+_PLAIN_SHARE = 0.1
 # The tenth percentile of the residual's RMS, for white noise of unit deviation.
 _NOISE_RESIDUAL = 0.673
 
