@@ -97,7 +97,7 @@ def compare(labels, truth, methods, arguments, n_threads, repeats):
         results[name] = methods[name](*arguments, n_threads)
 
     cv2.setNumThreads(n_threads)
-    with threadpool_limits(n_threads):
+    with threadpool_limits(1):  # SPAMS starts threads of its own.
         times = best_times(*(functools.partial(call, x) for x in methods), repeats=repeats)
     scores = [peak_signal_noise_ratio(truth, to_bytes(results[x])) for x in methods]
     costs = [f"{times[0]:.2f} s", *(f"{each / times[0]:.2f}x" for each in times[1:])]
