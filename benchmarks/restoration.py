@@ -4,6 +4,7 @@ Usage: python benchmarks/restoration.py [denoising] [inpainting] [memory]
 """
 
 import functools
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -105,6 +106,8 @@ def compare(labels, truth, methods, arguments, n_threads, repeats):
 
 
 def denoising():
+    # On a busy machine, two spinning threads stall SPAMS for minutes.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     load_spams()
     heading("Image", "Threads", *DENOISERS)
     for name, truth in pictures().items():
