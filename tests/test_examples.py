@@ -49,6 +49,12 @@ def test_recover_atoms(run_example):
     assert min(recovered["online"][1:]) >= 42
 
 
+def test_denoising_table(run_example, shared):
+    results = run_example("denoising_table.py", shared / "data/denoising")
+    for name, published in results["PUBLISHED"].items():
+        assert min(results["measured"][name]) >= published, name
+
+
 def test_compare_methods(run_example):
     rows = {row.label: row.means["psnr"] for row in run_example("compare_methods.py")["summary"]}
     assert rows["average"].rank == len(rows)
