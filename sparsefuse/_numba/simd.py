@@ -3,6 +3,10 @@
 Everything here is plain LLVM vector code, which LLVM splits to fit the registers of AVX2, AVX-512
 or NEON. Vectors take `+ - * /` and `abs`, with each other or with a scalar. A comparison gives an
 integer with one bit a lane. No access is bounds-checked: callers pad their arrays.
+
+To add an operation, write an `_intrinsic` that returns its signature and a `build` that emits the
+code. Lane counts must be constants. Some shapes of code are chosen for LLVM to recognise, such as
+`pair_products` as one multiply-add of pairs, so read the assembly after changing them.
 """
 
 import functools

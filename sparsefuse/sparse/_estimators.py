@@ -46,19 +46,27 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def transform(self, X: ArrayLike, mask: ArrayLike | None = None) -> Any:
         """Return codes of shape (n_samples, n_atoms). A masked array brings its `mask`."""
-        check_is_fitted(self)
-        samples = self._validated(X, reset=False)
+        samples = X
+        if not self._is_as_fitted(X):  # scikit-learn's checks take longer than coding a signal.
+            check_is_fitted(self)
+            samples = self._validated(X, reset=False)
         if np.ma.is_masked(X):
             samples = np.ma.array(samples, mask=np.ma.getmask(X))
         signals, n_threads = Signals.of(samples, mask), thread_count(self.n_threads)
         atoms = atoms_for(signals, self.components_)
-        codes = signals.coded(self._kept_coder(atoms, signals), len(atoms), n_threads)
-        return codes if self.sparse_output else codes.toarray()
+        code = signals.coded if self.sparse_output else signals.coded_densely
+        return code(self._kept_coder(atoms, signals), len(atoms), n_threads)
 
     def inverse_transform(self, X: Any) -> NDArray[Any]:
         """Return the signals that dense or sparse codes stand for."""
         check_is_fitted(self)
         return check_array(X, accept_sparse=True) @ self.components_
+
+    def _is_as_fitted(self, X: Any) -> bool:
+        fitted = vars(self)
+        is_plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.size > 0
+        has_width = is_plain and X.shape[1:] == (fitted.get("n_features_in_"),)
+        return has_width and "components_" in fitted and "feature_names_in_" not in fitted
 
     def _validated(self, X: Any, reset: bool = True) -> Any:
         """Neither cast nor scan the samples: they are checked as they are read."""

@@ -14,7 +14,7 @@ from sparsefuse.sparse._coder import Coder
 from sparsefuse.sparse._codes import Codes
 from sparsefuse.sparse._limits import Limits, limits_for
 from sparsefuse.sparse._plain import Goal, PlainCoder
-from sparsefuse.sparse._signals import Signals, atoms_for, joined, require_match
+from sparsefuse.sparse._signals import Signals, atoms_for, joined, reported, require_match
 
 
 def omp(
@@ -165,18 +165,17 @@ def _encode(
     if device == "cpu":
         coder = Coder(atoms, dtype, limits, n_signals, n_threads)
         blocks = [stacked[:, block] for block in spans(n_signals, coder.block_size(n_sources))]
-        parts = map_blocks(coder.counted, blocks, n_threads)
+        parts = reported(map_blocks(coder.counted, blocks, n_threads))
     else:
         from sparsefuse.sparse.cuda import _coder, _platform
 
         on_gpu = _coder.CudaCoder(atoms, dtype, limits, n_signals, n_threads)
-        codes = (
+        parts = (
             on_gpu.encode(stacked[:, at]) for at in spans(n_signals, on_gpu.block_size(n_sources))
         )
         if _is_on_gpu(stacked):
             xp, sparse_type = _platform.xp, _platform.csr_matrix
         else:
-            codes = (Codes(*map(_platform.to_host, each)) for each in codes)
-        parts = ((each, 0) for each in codes)
+            parts = (Codes(*map(_platform.to_host, each)) for each in parts)
     sources = joined(parts, (n_sources, n_signals), dtype, limits.n_atoms, xp)
     return [sparse_type(arrays, shape=(n_signals, len(atoms))) for arrays in sources]

@@ -6,6 +6,12 @@ do. The rounding error has a proven bound, and every atom within it of the best 
 the solver's exact choice among them is the one that it would have made among all.
 
 Unit vectors are scaled by FULL_SCALE and signals to at most that; products keep their high half.
+
+To change it, know that:
+- Each rounding adds its worst case to `first_errors` or `pending_errors`. A bound that is too small
+  gives a wrong atom only now and then; one that is too large merely lengthens the shortlists.
+- Sums may wrap round on the way, since only the final scores are known to fit.
+- The time goes to reading Gram rows from the second cache, and to `correlate`'s multiplications.
 """
 
 from typing import Any
@@ -130,7 +136,9 @@ def score(lanes: int, rebased: int, n_chosen: int, atoms: Atoms, work: Workspace
     for lane in simd.set_bits(lanes & ~rebased if n_chosen > _MANY else 0):
         for source in range(len(work.signals)):
             for slot in range(n_chosen):
-                work.spaced_coefs[source, lane, 2 * slot + 1] = work.coarse_coefs[source, slot, lane]
+                work.spaced_coefs[source, lane, 2 * slot + 1] = work.coarse_coefs[
+                    source, slot, lane
+                ]
     for block in range(len(work.block_bests)):
         for group, n_pending in (lanes & rebased, 0), (lanes & ~rebased, n_chosen):
             for lane in simd.set_bits(group):
@@ -154,7 +162,9 @@ def _magnitudes(
     for slot in range(n_pending):
         atom = simd.item(work.support, (0, slot * LANES + lane))
         coef = simd.item(work.coarse_coefs, (source, 0, slot * LANES + lane))
-        values -= simd.multiply_high(simd.load(atoms.coarse_gram, (atom, block * BLOCK), BLOCK), coef)
+        values -= simd.multiply_high(
+            simd.load(atoms.coarse_gram, (atom, block * BLOCK), BLOCK), coef
+        )
     return abs(values)
 
 

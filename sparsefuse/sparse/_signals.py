@@ -1,7 +1,7 @@
 """What the public solvers share: checking signals and atoms, and gathering the blocks' codes."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,21 +51,41 @@ class Signals(NamedTuple):
         return self.rows.shape[0] if self.mask is None else 0
 
     def coded(self, coder: Any, n_atoms: int, n_threads: int, warns: bool = True) -> csr_array:
-        """Take each block through `coder.counted`. It `warns` of a `max_error` that is missed."""
+        """It `warns` of a `max_error` that is missed."""
+        parts, n_signals = self._parts(coder, n_threads, warns), self.rows.shape[0]
+        (arrays,) = joined(parts, (1, n_signals), self.dtype, coder.limit)
+        return csr_array(arrays, shape=(n_signals, n_atoms)[self.is_single :])
 
+    def coded_densely(self, coder: Any, n_atoms: int, n_threads: int) -> NDArray[Any]:
+        dense, start = np.zeros((self.rows.shape[0], n_atoms), self.dtype), 0
+        for indptr, indices, coefs in self._parts(coder, n_threads, True):
+            rows = np.arange(start, start := start + len(indptr) - 1)
+            dense[rows.repeat(indptr[1:] - indptr[:-1]), indices] = coefs[0]
+        return dense
+
+    def _parts(self, coder: Any, n_threads: int, warns: bool) -> Iterator[Codes]:
         def code(block: slice) -> tuple[Codes, int]:
             rows = self.rows[block].toarray() if issparse(self.rows) else self.rows[block]
             masks = [] if self.mask is None else [self.mask[block]]
             codes, n_unmet = coder.counted(rows[np.newaxis], *masks)
             return codes, n_unmet * warns
 
-        parts = map_blocks(
-            code, spans(n_signals := self.rows.shape[0], coder.block_size(1)), n_threads
+        blocks = spans(self.rows.shape[0], coder.block_size(1))
+        return reported(map_blocks(code, blocks, n_threads))
+
+
+def reported(parts: Iterable[tuple[Codes, int]]) -> Iterator[Codes]:
+    """Take blocks' codes with their counts of missed bounds, and warn once of them all."""
+    n_signals = n_unmet = 0
+    for codes, n_missed in parts:
+        n_signals, n_unmet = n_signals + len(codes.indptr) - 1, n_unmet + n_missed
+        yield codes
+    if n_unmet:
+        warnings.warn(
+            f"{n_unmet} of {n_signals} signals did not reach max_error; they need more atoms, or a "
+            "dictionary that spans them",
+            skip_file_prefixes=(str(Path(__file__).parents[1]),),
         )
-        (arrays,) = joined(parts, (1, n_signals), self.dtype, coder.limit)
-        if self.is_single:
-            return csr_array(arrays, shape=(n_atoms,))
-        return csr_array(arrays, shape=(n_signals, n_atoms))
 
 
 def require_match(signals: tuple[int, ...], dictionary: tuple[int, ...]) -> None:
@@ -94,19 +114,15 @@ def atoms_for(signals: Signals, dictionary: Any) -> NDArray[Any]:
 
 
 def joined(
-    parts: Iterable[tuple[Codes, int]], shape: tuple[int, int], dtype: Any, limit: int, xp: Any = np
+    parts: Iterable[Codes], shape: tuple[int, int], dtype: Any, limit: int, xp: Any = np
 ) -> list[Any]:
-    """Return each source's CSR arrays, from blocks' codes and their counts of missed bounds.
-
-    Copying blocks as they come lets their memory be reused.
-    """
+    """Return each source's CSR arrays. Copying blocks as they come lets their memory be reused."""
     n_sources, n_signals = shape
     indptr = xp.zeros(n_signals + 1, np.int32 if n_signals * limit < 2**31 else np.int64)
     dtypes = [np.int32] + [dtype] * n_sources
     wholes = [xp.empty(n_signals * min(limit, 32), each) for each in dtypes]
-    row = size = n_unmet = 0
-    for part, n_missed in parts:
-        n_unmet += n_missed
+    row = size = 0
+    for part in parts:
         rows = indptr[row + 1 : row + len(part.indptr)]
         rows[:] = part.indptr[1:]
         rows += size
@@ -118,12 +134,6 @@ def joined(
             ]
         for whole, piece in zip(wholes, [part.indices, *part.coefs], strict=True):
             whole[start:size] = piece
-    if n_unmet:
-        warnings.warn(
-            f"{n_unmet} of {n_signals} signals did not reach max_error; they need more atoms, or a "
-            "dictionary that spans them",
-            skip_file_prefixes=(str(Path(__file__).parents[1]),),
-        )
     is_snug = size >= 0.9 * len(wholes[0])
     indices, first, *others = (each[:size] if is_snug else each[:size].copy() for each in wholes)
     # SciPy sorts indices in place, so each source needs its own.

@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import orthogonal_mp
 
 import sparsefuse as sf
+from sparsefuse.sparse._coder import Coder
 from tests import naive
 from tests.devices import DEVICES, sized, too_big_to_simulate
 from tests.images import centred_patches, photograph
@@ -84,6 +85,37 @@ def test_agrees_with_scikit_learn(omp, shape, n_signals, dtype):
         np.atleast_2d(expected.T),
         atol=300 * np.finfo(dtype).eps,
     )
+
+
+@too_big_to_simulate
+@pytest.mark.parametrize("shared", [0, 1], ids=["random", "coherent"])
+@pytest.mark.parametrize(
+    ("n_signals", "n_features", "n_atoms", "limit"),
+    [(70, 300, 700, 120), (200, 400, 50, 45), (3, 150, 200, 70), (4000, 16, 4200, 12)],
+    ids=["long codes", "few long atoms", "no Gram matrix", "no exact Gram matrix"],
+)
+def test_every_plan_gives_the_codes_of_scikit_learn(
+    omp, n_signals, n_features, n_atoms, limit, shared
+):
+    signals, dictionary = problem(n_signals, n_features, n_atoms)
+    dictionary += shared * dictionary[0]
+    dictionary /= np.linalg.norm(dictionary, axis=1, keepdims=True)
+    codes = omp(signals, dictionary, n_nonzero_coefs=limit)[-20:].toarray()
+    expected = orthogonal_mp(dictionary.T, signals[-20:].T, n_nonzero_coefs=limit, precompute=False)
+    assert_allclose(codes, expected.T, atol=1e-8)
+
+
+@both_dtypes
+def test_codes_do_not_depend_on_how_many_signals_advance_together(dtype, monkeypatch):
+    signals, dictionary = problem(50, 120, 300, dtype)
+    signals *= np.linspace(0, 1, 50, dtype=dtype)[:, np.newaxis]
+    results = []
+    for size in 1, 4, 16:
+        monkeypatch.setattr(Coder, "_group_size", lambda _, size=size: size)
+        results.append(sf.omp(signals, dictionary, max_error=0.5))
+    assert counts(results[0]).max() > 64
+    for other in results[1:]:
+        assert_same_codes(results[0], other)
 
 
 def test_max_error_agrees_with_scikit_learn(omp):
