@@ -1,7 +1,7 @@
 """OMP's least squares: the inverse Cholesky factor of each support's Gram matrix, a row a step.
 
-Its first SHARED_ROWS rows have a signal in each lane, as all else in `_pursuit`. Later rows are each
-signal's own, so that a long code can advance alone; the newest is built in the row after the shared.
+Its first SHARED_ROWS rows have a signal in each lane, as all else in `_pursuit`. Later rows are
+each signal's own, so that a long code can advance alone. Each is built just after the shared ones.
 """
 
 from typing import Any
