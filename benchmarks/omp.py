@@ -62,7 +62,9 @@ def corners():
     heading("Signals", "Features x atoms", "Atoms a signal", "Speed-up: float32", "float64")
     shapes = [(2000, 768, 4096, 16), (2000, 768, 4097, 16), (200, 1024, 2048, 256)]
     for n_signals, *shape, limit in [*shapes, (20_000, 256, 50, 8)]:
-        ratios = (speed_up(*problem(n_signals, *shape, limit, x), 1 + 4 * (shape[1] < 99)) for x in DTYPES)
+        ratios = (
+            speed_up(*problem(n_signals, *shape, limit, x), 1 + 4 * (shape[1] < 99)) for x in DTYPES
+        )
         row(n_signals, "{} x {}".format(*shape), limit, *ratios)
     atoms, digits = np.split(load_digits().data, [1200])
     ratios = (speed_up(digits.astype(x), unit_rows(atoms).astype(x), 10, 9) for x in DTYPES)
@@ -76,7 +78,9 @@ def corners():
         lambda: [orthogonal_mp(atoms.T, signal[0], n_nonzero_coefs=limit) for _ in range(20)],
         repeats=20,
     )
-    print(f"\nOne signal, over scikit-learn: {theirs / prepared:.1f} prepared, {theirs / plain:.1f} not")
+    print(
+        f"\nOne signal, over scikit-learn: {theirs / prepared:.1f} prepared, {theirs / plain:.1f} not"
+    )
 
 
 def drawn(n_shapes=40):

@@ -17,6 +17,7 @@ WIDTH = 16
 WIDE = 4 * WIDTH
 """Enough floats for a running sum not to wait on its last addition."""
 _TILE_BYTES = 2 * simd.REGISTER_BYTES  # Four such rows of sums keep the multipliers busy.
+_DEPTH = 128  # So many rows of a tile stay in the first cache.
 
 
 @subroutine
@@ -25,18 +26,26 @@ def matmul(left: NDArray[Any], right: NDArray[Any], out: NDArray[Any]) -> None:
 
     `left` may have any strides; the others' rows must each be contiguous.
     """
-    _narrow_tiles(left, right, out, _wide_tiles(left, right, out, 0))
+    for start in range(0, max(len(right), 1), _DEPTH):
+        _narrow_tiles(left, right, out, start, _wide_tiles(left, right, out, start, 0))
 
 
 def _tiler(n_bytes: int) -> Any:
     @inlined
-    def fill(left: NDArray[Any], right: NDArray[Any], out: NDArray[Any], column: int) -> int:
-        """Fill as many tiles as fit from `column` on; return the first column left over."""
+    def fill(
+        left: NDArray[Any], right: NDArray[Any], out: NDArray[Any], start: int, column: int
+    ) -> int:
+        """Add the terms from `start` to the tiles that fit from `column` on; return the next."""
         lanes = simd.lanes_in(out, n_bytes)
         while column + lanes <= out.shape[1]:
             for row in range(0, out.shape[0], 4):
                 sum0 = sum1 = sum2 = sum3 = simd.zeros(out, lanes)
-                for inner in range(right.shape[0]):
+                if start:
+                    sum0 = simd.load(out, (row, column), lanes)
+                    sum1 = simd.load(out, (row + 1, column), lanes)
+                    sum2 = simd.load(out, (row + 2, column), lanes)
+                    sum3 = simd.load(out, (row + 3, column), lanes)
+                for inner in range(start, min(start + _DEPTH, len(right))):
                     values = simd.load(right, (inner, column), lanes)
                     sum0 += values * simd.item(left, (row, inner))
                     sum1 += values * simd.item(left, (row + 1, inner))

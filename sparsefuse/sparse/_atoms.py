@@ -31,14 +31,15 @@ def prepare_atoms(
     is_exact &= n_gram**2 * itemsize <= _MAX_GRAM_BYTES
     # With few atoms, exact products with all cost less than one for each that is chosen.
     n_columns = simd.padded(len(dictionary), WIDTH)
-    most = min(64 * max(limit, 8), CACHE_BYTES // n_features) // itemsize
+    most = min(64 * max(limit, 8), 4 * CACHE_BYTES // n_features) // itemsize
     has_columns = n_gram > 0 and n_features >= 128 and n_columns <= most
     atoms = Atoms(
         rows=simd.aligned_zeros((n_atoms, n_features), dtype),
         inverse_norms=np.zeros(n_atoms, dtype),
         coarse_panels=simd.aligned_zeros((n_panels, n_features // 2, 2 * PANEL), np.int16),
         coarse_error=0.0,
-        columns=simd.aligned((n_features * has_columns, n_columns * has_columns), dtype),
+        columns=simd.aligned_zeros((n_features * has_columns, n_columns | WIDTH), dtype),
+        n_columns=n_columns * has_columns,
         max_pending=_max_pending(n_atoms, n_features, itemsize) if n_gram else 0,
         gram=simd.aligned((n_gram * is_exact, n_atoms), dtype),
         # An odd stride spreads a column over the cache.
@@ -51,7 +52,7 @@ def prepare_atoms(
     if math.isnan(error):
         raise _checks.not_finite("dictionary")
     if has_columns:
-        atoms.columns[:] = atoms.rows[:n_columns].T
+        atoms.columns[:, :n_columns] = atoms.rows[:n_columns].T
     if n_gram:
         _fill_gram(atoms, n_threads)
     return atoms._replace(coarse_error=error)

@@ -47,11 +47,7 @@ class Coder:
 
     def counted(self, signals: NDArray[Any]) -> tuple[Codes, int]:
         """As `encode`. Also return the number of signals that missed `max_error`."""
-        n_sources, n_signals, n_features = signals.shape
-        dtype = self.atoms.rows.dtype
-        if padding := self.atoms.rows.shape[1] - n_features:
-            signals = np.concatenate([signals, np.zeros((n_sources, n_signals, padding), dtype)], 2)
-        signals = _checks.kernel_array(signals, dtype)
+        signals = _checks.kernel_array(signals, self.atoms.rows.dtype)
         # The Cholesky factor grows as the square of a code's length, so room comes as it is needed.
         while (limit := self._room) < self.limit:
             codes, n_unmet = self._pursue(signals, limit)

@@ -37,6 +37,7 @@ class Atoms(NamedTuple):
     coarse_panels: NDArray[np.int16]  # (n_panels, n_features / 2, PANEL pairs of features)
     coarse_error: float  # The largest norm of what rounding added to an atom there
     columns: NDArray[Any]  # (n_features, n_atoms) if they are few, or else no rows
+    n_columns: int  # Of those, without the gap that spreads them over the cache
     max_pending: int  # Past this, correlating afresh is cheaper than a Gram row for each atom.
     gram: NDArray[Any]  # (n_atoms, n_atoms), or no rows where it would not pay
     coarse_gram: NDArray[np.int16]
@@ -78,7 +79,8 @@ class Workspace(NamedTuple):
     noise: NDArray[Any]  # The energy that rounding may have put into `signals`
     floors: NDArray[Any]  # The correlation that cannot be told from rounding
     traces: NDArray[Any]  # Of the support's inverse Gram matrix: how much it amplifies rounding
-    n_checked: NDArray[Any]  # Shortlisted atoms since the last rebase
+    n_listed: NDArray[Any]  # The shortlist's length
+    n_checked: NDArray[Any]  # The sum of those since the last rebase
 
 
 def new_workspace(atoms: Atoms, n_sources: int, limit: int) -> Workspace:
@@ -87,7 +89,7 @@ def new_workspace(atoms: Atoms, n_sources: int, limit: int) -> Workspace:
     return Workspace(
         aligned_zeros((n_sources, LANES, n_features), dtype),
         aligned_zeros((n_sources, LANES, n_features), np.int16),
-        aligned_zeros((n_sources, LANES, atoms.columns.shape[1]), dtype),
+        aligned_zeros((n_sources, LANES, atoms.n_columns), dtype),
         aligned_zeros((n_sources, LANES, n_atoms), np.int16),
         aligned_zeros((LANES, n_atoms), np.int16),
         np.zeros((n_atoms // BLOCK, LANES), np.int32),
@@ -106,5 +108,5 @@ def new_workspace(atoms: Atoms, n_sources: int, limit: int) -> Workspace:
         np.zeros((n_sources, limit, LANES), dtype),
         *np.zeros((2, n_sources, LANES), dtype),
         *np.zeros((2, LANES), np.int32),
-        *aligned_zeros((11, LANES), dtype),
+        *aligned_zeros((12, LANES), dtype),
     )

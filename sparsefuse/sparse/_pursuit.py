@@ -26,7 +26,7 @@ from sparsefuse._numba.jit import inlined, kernel, subroutine
 from sparsefuse._numba.matmul import WIDE, WIDTH
 from sparsefuse._numba.references import by_reference
 from sparsefuse.sparse import _screen as screen
-from sparsefuse.sparse._atoms import dot, peaks_of, products
+from sparsefuse.sparse._atoms import dot, products
 from sparsefuse.sparse._factor import extend
 from sparsefuse.sparse._layout import (
     CACHE_BYTES,
@@ -39,6 +39,7 @@ from sparsefuse.sparse._layout import (
 )
 
 _HEADROOM = 1.25  # Coefficients up to this many times a signal's norm fit in int16.
+_LEAST_SHARE = 1 / 40**2  # Of a signal's energy. A smaller residual has too few digits.
 
 
 @kernel
@@ -75,21 +76,40 @@ def pursue(
 @inlined
 def _advance(active: int, atoms: Atoms, work: Workspace) -> None:
     """Code some lanes to the end. Others keep only what `_start` and `_renew` gave them."""
-    rebased, limit = active, len(work.support)
     simd.store(work.pending_errors, (), simd.zeros(work.pending_errors, LANES))
-    for n_chosen in range(limit):
-        if not active:
-            break
-        _choose(active, rebased, n_chosen, atoms, work)
+    n_chosen, rebased, unscored, inexact = 0, active, active, 0
+    while active:
+        if inexact:
+            _rebase(inexact, n_chosen, atoms, work)
+            active &= ~_renew(inexact, atoms, work)
+            rebased |= inexact
+        screen.score(active & unscored, rebased, n_chosen, atoms, work)
+        contested = screen.nominate(active, n_chosen, work)
+        n_listed = screen.shortlist(contested, work)
+        unscored = inexact = contested & ~rebased & _worth_rebasing(n_chosen, atoms, work)
+        if inexact:
+            continue
+        _choose(n_listed, rebased, n_chosen, atoms, work)
         _measure(active, n_chosen, atoms, work)
         active = extend(active, n_chosen, work)
-        if n_chosen + 1 < limit:
-            finished, inexact = _review(n_chosen + 1, atoms, work)
-            active &= ~finished
-            rebased = active & inexact if n_chosen < atoms.max_pending else active
-            if rebased:
-                _rebase(rebased, n_chosen + 1, atoms, work)
-                active &= ~_renew(rebased, atoms, work)
+        n_chosen += 1
+        if n_chosen == len(work.support):
+            break
+        finished, inexact = _review(n_chosen, work)
+        rebased, unscored, active = 0, active, active & ~finished
+        inexact = active & inexact if n_chosen <= atoms.max_pending else active
+
+
+@inlined
+def _worth_rebasing(n_chosen: int, atoms: Atoms, work: Workspace) -> int:
+    """Shortlists lengthen as a residual shrinks. A rebase is due once they would cost as much."""
+    (n_atoms, n_features), itemsize = atoms.rows.shape, atoms.rows.itemsize
+    # Costs are in bytes read.
+    rebasing = n_features * (n_chosen * itemsize + (atoms.n_columns * itemsize or n_atoms))
+    checking = 250 + 32 * n_chosen + (0 if atoms.n_columns else n_features * itemsize)
+    n_checks = simd.load(work.n_checked, (), LANES) + simd.load(work.n_listed, (), LANES)
+    has_shrunk = simd.load(work.bases, (), LANES) > 4 * _energy_left(work)[0]
+    return has_shrunk & (n_checks * checking > rebasing)
 
 
 @inlined
@@ -104,11 +124,23 @@ def _start(
     signals: NDArray[Any], first: int, n_lanes: int, max_error: float, work: Workspace
 ) -> int:
     """Load a batch, scaled so that no square overflows; return the lanes that are finite."""
-    n_sources, _, n_features = signals.shape
+    n_sources, _, n_given = signals.shape
+    n_features, whole = work.signals.shape[2], n_given - n_given % WIDTH
+    for source in range(n_sources if whole < n_given else 0):
+        for lane in range(n_lanes):
+            simd.store(work.signals, (source, lane, whole), simd.zeros(signals, WIDTH))
+            for at in range(whole, n_given):
+                work.signals[source, lane, at] = simd.item(signals, (source, first + lane, at))
     for lane in range(n_lanes):
-        peaks = simd.zeros(signals, WIDTH)
+        peaks = simd.zeros(signals, WIDTH) + simd.smallest_normal(signals)
         for source in range(n_sources):
-            peaks = simd.maximum(peaks, peaks_of(signals[source], first + lane))
+            for start in range(0, n_features, WIDTH):
+                if start < whole:
+                    values = simd.load(signals, (source, first + lane, start), WIDTH)
+                    simd.store(work.signals, (source, lane, start), values)
+                else:
+                    values = simd.load(work.signals, (source, lane, start), WIDTH)
+                peaks = simd.maximum(peaks, abs(values))
         simd.store(work.partials, (lane,), peaks)
     units = simd.power_of_two_below(simd.maxima(simd.load(work.partials, (), SQUARE)))
     simd.store(work.units, (), units)
@@ -119,8 +151,7 @@ def _start(
         for lane in range(n_lanes):
             squares = simd.zeros(signals, WIDTH)
             for start in range(0, n_features, WIDTH):
-                values = simd.load(signals, (source, first + lane, start), WIDTH)
-                values *= work.scales[lane]
+                values = simd.load(work.signals, (source, lane, start), WIDTH) * work.scales[lane]
                 simd.store(work.signals, (source, lane, start), values)
                 squares += values * values
             simd.store(work.partials, (lane,), squares)
@@ -152,7 +183,7 @@ def _renew(lanes: int, atoms: Atoms, work: Workspace) -> int:
     simd.store(work.n_checked, (), simd.where(lanes, 0, simd.load(work.n_checked, (), LANES)))
     enough = simd.maximum(simd.load(work.goals, (), LANES), simd.load(work.noise, (), LANES))
     finished = lanes & (enough >= strongest)
-    if len(atoms.columns):
+    if atoms.n_columns:
         screen.correlate_exactly(lanes & ~finished, atoms, work)
     else:
         screen.round_signals(lanes & ~finished, norms * scales, atoms, work)
@@ -161,16 +192,14 @@ def _renew(lanes: int, atoms: Atoms, work: Workspace) -> int:
 
 
 @inlined
-def _choose(active: int, rebased: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
-    """Add each lane's best atom to its support. Lanes just `rebased` have no pending atoms."""
-    screen.score(active, rebased, n_chosen, atoms, work)
-    contested = screen.nominate(active, n_chosen, work)
+def _choose(n_listed: int, rebased: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
+    """Put the best of each shortlist in the support. Lanes just `rebased` have no pending atoms."""
     simd.store(work.bests, (), simd.zeros(work.bests, LANES) - 1)
-    for index in range(screen.shortlist(contested, work)):
+    for index in range(n_listed):
         atom, lane = divmod(np.uint32(work.shortlist[index]), np.uint32(LANES))
         score = work.bests.dtype.type(0)
         for source in range(len(work.signals)):
-            if len(atoms.columns):
+            if atoms.n_columns:
                 correlation = _first(source, lane, atom, work)
             else:
                 correlation = dot(atoms.rows, atom, work.signals[source], lane)
@@ -198,7 +227,7 @@ def _measure(active: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
     if atoms.coarse_gram.size > CACHE_BYTES and n_chosen + 1 < len(work.support):
         screen.prefetch_rows(active, newest, atoms)
     for source in range(len(work.signals)):
-        if len(atoms.columns):
+        if atoms.n_columns:
             for lane in simd.set_bits(active):
                 work.correlations[source, lane] = _first(source, lane, newest[lane], work)
             continue
@@ -235,17 +264,12 @@ def _energy_left(work: Workspace) -> tuple[Any, Any]:
 
 
 @inlined
-def _review(n_chosen: int, atoms: Atoms, work: Workspace) -> tuple[int, int]:
+def _review(n_chosen: int, work: Workspace) -> tuple[int, int]:
     """Round the coefficients to int16; return the lanes that are finished, and those to rebase."""
     strongest, doubt = _energy_left(work)
     overflowed = screen.round_coefs(n_chosen, work)
     bases, goals = simd.load(work.bases, (), LANES), simd.load(work.goals, (), LANES)
-    # Shortlists lengthen as a residual shrinks. Rebase once they have cost as much as that would.
-    n_atoms, n_features = atoms.rows.shape
-    price = n_features * (n_atoms + 4 * n_chosen) / (2 * n_features + 32 * n_chosen + 250)
-    is_dear = simd.load(work.n_checked, (), LANES) > price
-    shrinkage = simd.where(is_dear, simd.zeros(work.bases, LANES) + 0.5, 1 / 40)
-    inexact = simd.maximum(goals, bases * shrinkage * shrinkage) >= strongest - doubt
+    inexact = simd.maximum(goals, bases * _LEAST_SHARE) >= strongest - doubt
     return goals >= strongest + doubt, inexact | overflowed
 
 

@@ -110,16 +110,16 @@ def _next_lane(lanes: int, otherwise: int) -> tuple[int, int]:
 @inlined
 def correlate_exactly(lanes: int, atoms: Atoms, work: Workspace) -> None:
     """Stand in for `round_signals` and `correlate`, and keep the exact values too."""
+    start = stop = simd.lowest_bit(lanes) % LANES // 4 * 4
+    while lanes >> stop:
+        stop += 4
     for source in range(len(work.signals)):
-        for first in range(0, LANES, 4):
-            if lanes >> first & 15:
-                rows = slice(first, first + 4)
-                matmul(work.signals[source, rows], atoms.columns, work.firsts[source, rows])
+        matmul(work.signals[source, start:stop], atoms.columns, work.firsts[source, start:stop])
         for lane in simd.set_bits(lanes):
             scale = work.scales[lane] * (FULL_SCALE * _HIGH_HALF)
-            for start in range(0, work.firsts.shape[2], WIDTH):
-                values = simd.load(work.firsts, (source, lane, start), WIDTH) * scale
-                simd.store(work.coarse_correlations, (source, lane, start), simd.to_int16(values))
+            for at in range(0, atoms.n_columns, WIDTH):
+                values = simd.load(work.firsts, (source, lane, at), WIDTH) * scale
+                simd.store(work.coarse_correlations, (source, lane, at), simd.to_int16(values))
     _reset_errors(lanes, simd.zeros(work.firsts, LANES) + len(work.signals), work)
 
 
@@ -148,7 +148,8 @@ def score(lanes: int, rebased: int, n_chosen: int, atoms: Atoms, work: Workspace
                 simd.store(work.scores, (lane, block * BLOCK), values)
                 simd.store(work.coarse_partials, (lane,), simd.column_maxima(values, LANES))
         bests = simd.maxima(simd.load(work.coarse_partials, (), SQUARE))
-        simd.store(work.block_bests, (block,), simd.widened(bests))
+        others = simd.load(work.block_bests, (block,), LANES)
+        simd.store(work.block_bests, (block,), simd.where(lanes, simd.widened(bests), others))
 
 
 @inlined
@@ -225,6 +226,7 @@ def shortlist(lanes: int, work: Workspace) -> int:
     """List the atoms that may be each lane's best in `work.shortlist`, and count them."""
     count = 0
     for lane in simd.set_bits(lanes):
+        before = count
         for start in range(0, work.scores.shape[1], _WORD):
             listed, first = _listed(lane, start, work), start * LANES + lane
             for _ in range(2):  # Nearly always all that there are, without a branch to mispredict.
@@ -234,6 +236,7 @@ def shortlist(lanes: int, work: Workspace) -> int:
             for bit in simd.set_bits(listed):
                 work.shortlist[count] = first + bit * LANES
                 count += 1
+        work.n_listed[lane] = count - before
     return count
 
 
