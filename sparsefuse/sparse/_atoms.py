@@ -32,7 +32,7 @@ def prepare_atoms(
     # With few atoms, exact products with all cost less than one for each that is chosen.
     n_columns = simd.padded(len(dictionary), WIDTH)
     most = min(64 * max(limit, 8), 4 * CACHE_BYTES // n_features) // itemsize
-    has_columns = n_gram > 0 and n_features >= 128 and n_columns <= most
+    has_columns = n_gram > 0 and is_exact and n_features >= 128 and n_columns <= most
     atoms = Atoms(
         rows=simd.aligned_zeros((n_atoms, n_features), dtype),
         inverse_norms=np.zeros(n_atoms, dtype),
@@ -41,7 +41,7 @@ def prepare_atoms(
         columns=simd.aligned_zeros((n_features * has_columns, n_columns | WIDTH), dtype),
         n_columns=n_columns * has_columns,
         max_pending=_max_pending(n_atoms, n_features, itemsize) if n_gram else 0,
-        gram=simd.aligned((n_gram * is_exact, n_atoms), dtype),
+        gram=simd.aligned((n_gram * is_exact, n_atoms + WIDTH), dtype),
         # An odd stride spreads a column over the cache.
         coarse_gram=simd.aligned((n_gram, n_atoms + simd.CACHE_LINE), np.int16),
     )

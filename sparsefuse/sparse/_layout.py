@@ -89,7 +89,7 @@ def new_workspace(atoms: Atoms, n_sources: int, limit: int) -> Workspace:
     return Workspace(
         aligned_zeros((n_sources, LANES, n_features), dtype),
         aligned_zeros((n_sources, LANES, n_features), np.int16),
-        aligned_zeros((n_sources, LANES, atoms.n_columns), dtype),
+        aligned_zeros((n_sources, LANES, n_atoms * bool(atoms.n_columns)), dtype),
         aligned_zeros((n_sources, LANES, n_atoms), np.int16),
         aligned_zeros((LANES, n_atoms), np.int16),
         np.zeros((n_atoms // BLOCK, LANES), np.int32),

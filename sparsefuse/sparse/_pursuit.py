@@ -85,11 +85,14 @@ def _advance(active: int, atoms: Atoms, work: Workspace) -> None:
             rebased |= inexact
         screen.score(active & unscored, rebased, n_chosen, atoms, work)
         contested = screen.nominate(active, n_chosen, work)
-        n_listed = screen.shortlist(contested, work)
-        unscored = inexact = contested & ~rebased & _worth_rebasing(n_chosen, atoms, work)
-        if inexact:
-            continue
-        _choose(n_listed, rebased, n_chosen, atoms, work)
+        if atoms.n_columns:
+            _choose_among_all(contested, rebased, n_chosen, atoms, work)
+        else:
+            n_listed = screen.shortlist(contested, work)
+            unscored = inexact = contested & ~rebased & _worth_rebasing(n_chosen, atoms, work)
+            if inexact:
+                continue
+            _choose(n_listed, rebased, n_chosen, atoms, work)
         _measure(active, n_chosen, atoms, work)
         active = extend(active, n_chosen, work)
         n_chosen += 1
@@ -105,8 +108,8 @@ def _worth_rebasing(n_chosen: int, atoms: Atoms, work: Workspace) -> int:
     """Shortlists lengthen as a residual shrinks. A rebase is due once they would cost as much."""
     (n_atoms, n_features), itemsize = atoms.rows.shape, atoms.rows.itemsize
     # Costs are in bytes read.
-    rebasing = n_features * (n_chosen * itemsize + (atoms.n_columns * itemsize or n_atoms))
-    checking = 250 + 32 * n_chosen + (0 if atoms.n_columns else n_features * itemsize)
+    rebasing = n_features * (n_chosen * itemsize + n_atoms)
+    checking = 250 + 32 * n_chosen + n_features * itemsize
     n_checks = simd.load(work.n_checked, (), LANES) + simd.load(work.n_listed, (), LANES)
     has_shrunk = simd.load(work.bases, (), LANES) > 4 * _energy_left(work)[0]
     return has_shrunk & (n_checks * checking > rebasing)
@@ -199,10 +202,7 @@ def _choose(n_listed: int, rebased: int, n_chosen: int, atoms: Atoms, work: Work
         atom, lane = divmod(np.uint32(work.shortlist[index]), np.uint32(LANES))
         score = work.bests.dtype.type(0)
         for source in range(len(work.signals)):
-            if atoms.n_columns:
-                correlation = _first(source, lane, atom, work)
-            else:
-                correlation = dot(atoms.rows, atom, work.signals[source], lane)
+            correlation = dot(atoms.rows, atom, work.signals[source], lane)
             for slot in range(0 if rebased >> lane & 1 else n_chosen):
                 overlap = _overlap(atom, simd.item(work.support, (slot, lane)), atoms)
                 correlation -= overlap * work.coefs[source, slot, lane]
@@ -214,10 +214,24 @@ def _choose(n_listed: int, rebased: int, n_chosen: int, atoms: Atoms, work: Work
 
 
 @inlined
-def _first(source: int, lane: int, atom: int, work: Workspace) -> Any:
-    """Atoms past the columns are padding."""
-    is_real = atom < work.firsts.shape[2]
-    return simd.item(work.firsts, (source, lane, atom)) if is_real else work.firsts.dtype.type(0)
+def _choose_among_all(
+    lanes: int, rebased: int, n_chosen: int, atoms: Atoms, work: Workspace
+) -> None:
+    """With exact `firsts`, whole vectors of atoms cost about what single ones do."""
+    for lane in simd.set_bits(lanes):
+        best = -1.0
+        for start in range(0, atoms.n_columns, WIDTH):
+            scores = simd.zeros(work.firsts, WIDTH)
+            for source in range(len(work.signals)):
+                values = simd.load(work.firsts, (source, lane, start), WIDTH)
+                for slot in range(0 if rebased >> lane & 1 else n_chosen):
+                    atom = simd.item(work.support, (slot, lane))
+                    row = simd.load(atoms.gram, (atom, start), WIDTH)
+                    values -= row * simd.item(work.coefs, (source, slot, lane))
+                scores += abs(values)
+            top = simd.largest(scores)
+            if top > best:
+                best, work.support[n_chosen, lane] = top, start + simd.lowest_bit(scores >= top)
 
 
 @inlined
@@ -229,14 +243,14 @@ def _measure(active: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
     for source in range(len(work.signals)):
         if atoms.n_columns:
             for lane in simd.set_bits(active):
-                work.correlations[source, lane] = _first(source, lane, newest[lane], work)
+                work.correlations[source, lane] = work.firsts[source, lane, newest[lane]]
             continue
         for lane in simd.set_bits(active):
             sums = products(atoms.rows, newest[lane], work.signals[source], lane)
             simd.store(work.partials, (lane,), sums)
         simd.store(work.correlations, (source,), simd.totals(simd.load(work.partials, (), SQUARE)))
     if len(atoms.gram) and 2 * simd.bit_count(active) > LANES:
-        rows = simd.load(newest, (), LANES) * len(atoms.gram)
+        rows = simd.load(newest, (), LANES) * atoms.gram.shape[1]
         for slot in range(n_chosen):
             offsets = rows + simd.load(work.support, (slot,), LANES)
             simd.store(work.overlaps, (slot,), simd.gather(atoms.gram, offsets))

@@ -114,7 +114,8 @@ def correlate_exactly(lanes: int, atoms: Atoms, work: Workspace) -> None:
     while lanes >> stop:
         stop += 4
     for source in range(len(work.signals)):
-        matmul(work.signals[source, start:stop], atoms.columns, work.firsts[source, start:stop])
+        firsts = work.firsts[source, start:stop, : atoms.n_columns]
+        matmul(work.signals[source, start:stop], atoms.columns, firsts)
         for lane in simd.set_bits(lanes):
             scale = work.scales[lane] * (FULL_SCALE * _HIGH_HALF)
             for at in range(0, atoms.n_columns, WIDTH):
