@@ -17,8 +17,8 @@ BLOCK = 128
 """Atoms scored at once. Dictionaries are padded to a multiple."""
 SHARED_ROWS = 32
 """Of the factor, in which signals share vectors. In later rows a signal fills them alone."""
-PANEL = REGISTER_BYTES // 2
-"""Atoms correlated at once: two registers of int32 sums."""
+PANEL = 64 if REGISTER_BYTES == 64 else 16
+"""Atoms correlated at once. Four signals' int32 sums take half of the registers."""
 FULL_SCALE = 32760
 """What 1 becomes in int16, with room for a unit vector's rounding."""
 CACHE_BYTES = 2**20
@@ -52,7 +52,7 @@ class Workspace(NamedTuple):
     coarse_correlations: NDArray[np.int16]  # (n_sources, LANES, n_atoms)
     scores: NDArray[np.int16]  # (LANES, n_atoms)
     block_bests: NDArray[np.int32]  # (n_blocks, LANES)
-    coarse_partials: NDArray[np.int16]
+    coarse_partials: NDArray[np.int16]  # (n_blocks, SQUARE)
     partials: NDArray[Any]  # (LANES, LANES): a vector for each signal, before its reduction
     shortlist: NDArray[np.int32]  # (LANES * n_atoms + 1,), each atom * LANES + lane
     support: NDArray[np.int32]  # (limit, LANES)
@@ -62,7 +62,7 @@ class Workspace(NamedTuple):
     own: NDArray[Any]  # (2, limit): one lane's overlaps, and their weights
     coefs: NDArray[Any]  # (n_sources, limit, LANES), since the last rebase
     coarse_coefs: NDArray[np.int16]
-    spaced_coefs: NDArray[np.int16]  # (n_sources, LANES, 2 * limit + 1): those, between zeros
+    spaced_coefs: NDArray[np.int16]  # (n_sources, 2 * limit + 1): one lane's, between zeros
     banked: NDArray[Any]  # Like `coefs`, up to the last rebase
     correlations: NDArray[Any]  # (n_sources, LANES), with the newest atom
     energies: NDArray[Any]  # (n_sources, LANES), of the residuals
@@ -93,10 +93,10 @@ def new_workspace(atoms: Atoms, n_sources: int, limit: int) -> Workspace:
         aligned_zeros((n_sources, LANES, n_atoms), np.int16),
         aligned_zeros((LANES, n_atoms), np.int16),
         np.zeros((n_atoms // BLOCK, LANES), np.int32),
-        aligned_zeros((LANES, LANES), np.int16),
+        aligned_zeros((n_atoms // BLOCK, SQUARE), np.int16),
         aligned_zeros((LANES, LANES), dtype),
         np.zeros(LANES * n_atoms + 1, np.int32),
-        np.zeros((limit, LANES), np.int32),
+        aligned_zeros((limit, LANES), np.int32),
         aligned_zeros((limit, LANES), dtype),
         # Odd strides spread over the cache.
         aligned_zeros((ZERO_ROWS + min(limit, SHARED_ROWS + 1), limit | 1, LANES), dtype),
@@ -104,8 +104,8 @@ def new_workspace(atoms: Atoms, n_sources: int, limit: int) -> Workspace:
         aligned_zeros((2, width), dtype),
         aligned_zeros((n_sources, limit, LANES), dtype),
         np.zeros((n_sources, limit, LANES), np.int16),
-        np.zeros((n_sources, LANES, 2 * limit + 1), np.int16),
-        np.zeros((n_sources, limit, LANES), dtype),
+        np.zeros((n_sources, 2 * limit + 1), np.int16),
+        aligned_zeros((n_sources, limit, LANES), dtype),
         *np.zeros((2, n_sources, LANES), dtype),
         *np.zeros((2, LANES), np.int32),
         *aligned_zeros((12, LANES), dtype),

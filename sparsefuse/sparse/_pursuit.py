@@ -264,6 +264,11 @@ def _measure(active: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
 def _overlap(atom: int, other: int, atoms: Atoms) -> Any:
     if len(atoms.gram):
         return simd.item(atoms.gram, (atom, other))
+    return _product(atom, other, atoms)
+
+
+@subroutine
+def _product(atom: int, other: int, atoms: Atoms) -> Any:
     return dot(atoms.rows, atom, atoms.rows, other)
 
 

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from sparsefuse._numba import simd
-from sparsefuse._numba.jit import inlined
+from sparsefuse._numba.jit import inlined, subroutine
 from sparsefuse._numba.matmul import WIDTH, matmul
 from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, LANES, PANEL, SQUARE, Atoms, Workspace
 
@@ -134,23 +134,38 @@ def _reset_errors(lanes: int, errors: Any, work: Workspace) -> None:
 @inlined
 def score(lanes: int, rebased: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
     """Sum each atom's absolute correlations with the sources' residuals; note each block's best."""
-    for lane in simd.set_bits(lanes & ~rebased if n_chosen > _MANY else 0):
-        for source in range(len(work.signals)):
-            for slot in range(n_chosen):
-                work.spaced_coefs[source, lane, 2 * slot + 1] = work.coarse_coefs[
-                    source, slot, lane
-                ]
+    for lane in simd.set_bits(lanes):
+        n_pending = 0 if rebased >> lane & 1 else n_chosen
+        if len(work.signals) == 1 and n_pending <= _MANY:  # The usual case, spared all branches
+            for block in range(len(work.block_bests)):
+                _keep(lane, block, _magnitudes(0, lane, block, n_pending, atoms, work), work)
+        else:
+            _score_lane(lane, n_pending, atoms, work)
     for block in range(len(work.block_bests)):
-        for group, n_pending in (lanes & rebased, 0), (lanes & ~rebased, n_chosen):
-            for lane in simd.set_bits(group):
-                values = _magnitudes(0, lane, block, n_pending, atoms, work)
-                for source in range(1, len(work.signals)):
-                    values += _magnitudes(source, lane, block, n_pending, atoms, work)
-                simd.store(work.scores, (lane, block * BLOCK), values)
-                simd.store(work.coarse_partials, (lane,), simd.column_maxima(values, LANES))
-        bests = simd.maxima(simd.load(work.coarse_partials, (), SQUARE))
-        others = simd.load(work.block_bests, (block,), LANES)
-        simd.store(work.block_bests, (block,), simd.where(lanes, simd.widened(bests), others))
+        bests = simd.maxima(simd.load(work.coarse_partials, (block,), SQUARE))
+        simd.store(work.block_bests, (block,), simd.widened(bests))
+
+
+@subroutine
+def _score_lane(lane: int, n_pending: int, atoms: Atoms, work: Workspace) -> None:
+    for source in range(len(work.signals) if n_pending > _MANY else 0):
+        for slot in range(n_pending):
+            work.spaced_coefs[source, 2 * slot + 1] = work.coarse_coefs[source, slot, lane]
+    for block in range(len(work.block_bests)):
+        scores = simd.zeros(work.scores, BLOCK)
+        for source in range(len(work.signals)):
+            if n_pending > _MANY:
+                scores += _fine_magnitudes(source, lane, block, n_pending, atoms, work)
+            else:
+                scores += _magnitudes(source, lane, block, n_pending, atoms, work)
+        _keep(lane, block, scores, work)
+
+
+@inlined
+def _keep(lane: int, block: int, scores: Any, work: Workspace) -> None:
+    simd.store(work.scores, (lane, block * BLOCK), scores)
+    at = 0, block * SQUARE + lane * LANES
+    simd.store(work.coarse_partials, at, simd.column_maxima(scores, LANES))
 
 
 @inlined
@@ -158,30 +173,28 @@ def _magnitudes(
     source: int, lane: int, block: int, n_pending: int, atoms: Atoms, work: Workspace
 ) -> Any:
     values = simd.load(work.coarse_correlations, (source, lane, block * BLOCK), BLOCK)
-    if n_pending > _MANY:
-        return abs(values - _pending_sums(source, lane, block, n_pending, atoms, work))
     values -= n_pending // 2  # Each product below is rounded down, by a half on average.
     for slot in range(n_pending):
         atom = simd.item(work.support, (0, slot * LANES + lane))
         coef = simd.item(work.coarse_coefs, (source, 0, slot * LANES + lane))
-        values -= simd.multiply_high(
-            simd.load(atoms.coarse_gram, (atom, block * BLOCK), BLOCK), coef
-        )
+        overlaps = simd.load(atoms.coarse_gram, (atom, block * BLOCK), BLOCK)
+        values -= simd.multiply_high(overlaps, coef)
     return abs(values)
 
 
 @inlined
-def _pending_sums(
+def _fine_magnitudes(
     source: int, lane: int, block: int, n_pending: int, atoms: Atoms, work: Workspace
 ) -> Any:
-    """A coefficient paired with a zero picks the even or the odd atoms."""
+    """Sum in 32 bits. A coefficient paired with a zero picks the even or the odd atoms."""
     even = odd = simd.zeros(np.int32(0), _PAIRS)
     for slot in range(n_pending):
         atom = simd.item(work.support, (0, slot * LANES + lane))
         overlaps = simd.load(atoms.coarse_gram, (atom, block * BLOCK), BLOCK)
-        odd += simd.pair_products(work.spaced_coefs, (source, lane, 2 * slot), overlaps)
-        even += simd.pair_products(work.spaced_coefs, (source, lane, 2 * slot + 1), overlaps)
-    return simd.zipped_high_halves(even, odd)
+        odd += simd.pair_products(work.spaced_coefs, (source, 2 * slot), overlaps)
+        even += simd.pair_products(work.spaced_coefs, (source, 2 * slot + 1), overlaps)
+    values = simd.load(work.coarse_correlations, (source, lane, block * BLOCK), BLOCK)
+    return abs(values - simd.zipped_high_halves(even, odd))
 
 
 @inlined
