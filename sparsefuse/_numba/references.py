@@ -2,9 +2,6 @@
 
 Numba spells out every field of every array in a tuple at each call. For a tuple of many arrays,
 that is much of the time it takes to compile. Inlining removes the pointer again.
-
-A function that reads such a tuple is not unrolled or vectorised by LLVM. Its loops are short and in
-explicit vectors already, and would only gain long preambles.
 """
 
 from typing import Any
@@ -40,7 +37,6 @@ class _Fields(templates.AttributeTemplate):
 
 @extending.lower_getattr_generic(_Reference)
 def _(context: Any, builder: Any, kind: _Reference, pointer: Any, name: str) -> Any:
-    builder.function.attributes.add("optsize")
     return builder.load(cgutils.gep_inbounds(builder, pointer, 0, kind.target.fields.index(name)))
 
 

@@ -7,7 +7,7 @@ each signal's own, so that a long code can advance alone. Each is built just aft
 from typing import Any
 
 from sparsefuse._numba import simd
-from sparsefuse._numba.jit import inlined, subroutine
+from sparsefuse._numba.jit import inlined
 from sparsefuse._numba.matmul import WIDTH
 from sparsefuse.sparse._layout import DEPENDENCE, LANES, SHARED_ROWS, ZERO_ROWS, Workspace
 
@@ -94,7 +94,7 @@ def _orthogonalise(active: int, n_chosen: int, work: Workspace) -> Any:
     return distance
 
 
-@subroutine
+@inlined
 def _along_later_rows(lane: int, n_chosen: int, work: Workspace) -> Any:
     """Do as `_orthogonalise` for one lane's later rows; return the energy along them."""
     rows, own, energy = work.later_rows[lane], work.own, work.own.dtype.type(0)

@@ -22,7 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse._numba import simd
-from sparsefuse._numba.jit import inlined, kernel, subroutine
+from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._numba.matmul import WIDE, WIDTH
 from sparsefuse._numba.references import by_reference
 from sparsefuse.sparse import _screen as screen
@@ -57,6 +57,7 @@ def pursue(
 
     Return how many miss `max_error`, or -1 if any is not finite.
     """
+    simd.leave_loops()
     atoms, work = by_reference(atoms), by_reference(work)
     n_signals, n_unmet = signals.shape[1], 0
     for first in range(0, n_signals, LANES):
@@ -64,25 +65,30 @@ def pursue(
         lanes = (1 << n_lanes) - 1
         if lanes & ~_start(signals, first, n_lanes, max_error, work):
             return -1
-        unfinished = lanes & ~_renew(lanes, atoms, work)
+        finished = 0
         for lane in range(0, n_lanes, group_size):
             group = lanes & ((1 << group_size) - 1) << lane
-            _advance(group & unfinished, atoms, work)
+            finished |= _advance(group & ~finished, 0 if lane else lanes, atoms, work)
             _write(first, group, atoms, work, indptr, indices, coefs)
             n_unmet += simd.bit_count(group & _unmet(work)) if max_error else 0
     return n_unmet
 
 
 @inlined
-def _advance(active: int, atoms: Atoms, work: Workspace) -> None:
-    """Code some lanes to the end. Others keep only what `_start` and `_renew` gave them."""
+def _advance(active: int, fresh: int, atoms: Atoms, work: Workspace) -> int:
+    """Code the `active` lanes to the end; return those of all lanes that `_renew` found finished.
+
+    The first group renews every `fresh` lane, so that they share a pass over the dictionary.
+    """
     simd.store(work.pending_errors, (), simd.zeros(work.pending_errors, LANES))
-    n_chosen, rebased, unscored, inexact = 0, active, active, 0
+    rebased = unscored = active
+    n_chosen = inexact = spent = int(np.int64(0))  # A literal would be compiled for as well.
     while active:
         if inexact:
             _rebase(inexact, n_chosen, atoms, work)
-            active &= ~_renew(inexact, atoms, work)
-            rebased |= inexact
+        if inexact | fresh:
+            spent |= _renew(inexact | fresh, atoms, work)
+            active, rebased, fresh = active & ~spent, rebased | inexact, 0
         screen.score(active & unscored, rebased, n_chosen, atoms, work)
         contested = screen.nominate(active, n_chosen, work)
         if atoms.n_columns:
@@ -101,6 +107,7 @@ def _advance(active: int, atoms: Atoms, work: Workspace) -> None:
         finished, inexact = _review(n_chosen, work)
         rebased, unscored, active = 0, active, active & ~finished
         inexact = active & inexact if n_chosen <= atoms.max_pending else active
+    return spent
 
 
 @inlined
@@ -171,7 +178,7 @@ def _start(
     return energies >= 0
 
 
-@subroutine
+@inlined
 def _renew(lanes: int, atoms: Atoms, work: Workspace) -> int:
     """Correlate newly based signals; return the lanes that have nothing left to explain."""
     strongest = norms = simd.zeros(work.energies, LANES)
@@ -264,11 +271,6 @@ def _measure(active: int, n_chosen: int, atoms: Atoms, work: Workspace) -> None:
 def _overlap(atom: int, other: int, atoms: Atoms) -> Any:
     if len(atoms.gram):
         return simd.item(atoms.gram, (atom, other))
-    return _product(atom, other, atoms)
-
-
-@subroutine
-def _product(atom: int, other: int, atoms: Atoms) -> Any:
     return dot(atoms.rows, atom, atoms.rows, other)
 
 

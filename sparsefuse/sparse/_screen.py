@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from sparsefuse._numba import simd
-from sparsefuse._numba.jit import inlined, subroutine
+from sparsefuse._numba.jit import inlined
 from sparsefuse._numba.matmul import WIDTH, matmul
 from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, LANES, PANEL, SQUARE, Atoms, Workspace
 
@@ -146,7 +146,7 @@ def score(lanes: int, rebased: int, n_chosen: int, atoms: Atoms, work: Workspace
         simd.store(work.block_bests, (block,), simd.widened(bests))
 
 
-@subroutine
+@inlined
 def _score_lane(lane: int, n_pending: int, atoms: Atoms, work: Workspace) -> None:
     for source in range(len(work.signals) if n_pending > _MANY else 0):
         for slot in range(n_pending):
