@@ -19,6 +19,10 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 _NEWEST_TESTED = 0, 68
+if numba.version_info.short <= _NEWEST_TESTED:
+    from sparsefuse._numba.compiler import Compiler
+
+    _OPTIONS["pipeline_class"] = Compiler
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
