@@ -18,7 +18,7 @@ THREADS = [int(each) for each in sys.argv[1:]] or [1, 2]
 def speed_ups(ours, theirs):
     """Both take a number of threads. SPAMS's OMP is order-recursive, so picks other atoms."""
     np.testing.assert_allclose(ours(1).nnz, theirs(1).nnz, rtol=0.02)
-    times = [best_times(lambda n=n: ours(n), lambda n=n: theirs(n), repeats=3) for n in THREADS]
+    times = [best_times(lambda n=n: ours(n), lambda n=n: theirs(n), repeats=2) for n in THREADS]
     return ", ".join(f"{peer / own:.1f}" for own, peer in times)
 
 
@@ -58,7 +58,7 @@ def compare(name, signals, atoms, penalty):
 def main():
     print(f"Speed-ups over SPAMS, on {THREADS} threads")
     heading("Features x atoms", "dtype", "Atoms a code", "Lasso", "Positive", "Bound", "Masked OMP")
-    patches = real_patches("lytro", 30_000)
+    patches = real_patches("lytro", 20_000)
     patches = unit_rows(patches[patches.any(axis=1)])
     learned = sf.learn_dictionary(real_patches("train/t91", 100_000), method="ksvd")
     for dtype in np.float32, np.float64:
@@ -66,7 +66,7 @@ def main():
     rng = np.random.default_rng(0)
     for (n_features, n_atoms), dtype in itertools.product(SHAPES, [np.float32, np.float64]):
         atoms = unit_rows(rng.standard_normal((n_atoms, n_features))).astype(dtype)
-        n_signals = min(20_000, 4_000_000 // n_atoms)
+        n_signals = min(10_000, 2_000_000 // n_atoms)
         signals = unit_rows(rng.standard_normal((n_signals, n_features))).astype(dtype)
         # The penalty that about 16 atoms pass at first
         penalty = np.quantile(abs(signals[:100] @ atoms.T), 1 - 16 / n_atoms)

@@ -78,9 +78,9 @@ def corners():
         lambda: [orthogonal_mp(atoms.T, signal[0], n_nonzero_coefs=limit) for _ in range(20)],
         repeats=20,
     )
-    print(
-        f"\nOne signal, over scikit-learn: {theirs / prepared:.1f} prepared, {theirs / plain:.1f} not"
-    )
+    heading("One signal, 64 x 256", "Speed-up over scikit-learn")
+    row("OMPCoder.transform", theirs / prepared)
+    row("omp", theirs / plain)
 
 
 def drawn(n_shapes=40):
