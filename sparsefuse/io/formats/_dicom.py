@@ -1,18 +1,22 @@
 """DICOM, behind the `medical` extra."""
 
+import io
 import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from sparsefuse._errors import OptionError
+from sparsefuse._threads import map_blocks
 from sparsefuse.image import Image
 from sparsefuse.io._format import Limits
 from sparsefuse.io._volumes import VolumeFormat
 from sparsefuse.io.dicom._derived import derived
 from sparsefuse.io.dicom._series import read_series
 from sparsefuse.io.dicom._study import header_of, only, series_in
+
+_N_WRITERS = 4  # They only wait for the disk.
 
 
 class Dicom(VolumeFormat):
@@ -39,8 +43,14 @@ class Dicom(VolumeFormat):
         next(derived(image)).save_as(file, enforce_file_format=True)
 
     def write_folder(self, folder: Path, image: Image) -> None:
-        for dataset in derived(image):
-            with (folder / f"{dataset.InstanceNumber:06d}.dcm").open("xb") as file:
-                dataset.save_as(file, enforce_file_format=True)
+        def encode(dataset: Any) -> tuple[int, io.BytesIO]:
+            dataset.save_as(content := io.BytesIO(), enforce_file_format=True)
+            return dataset.InstanceNumber, content
+
+        def save(numbered: tuple[int, io.BytesIO]) -> None:
+            with (folder / f"{numbered[0]:06d}.dcm").open("xb") as file:
+                file.write(numbered[1].getbuffer())
                 file.flush()
                 os.fsync(file.fileno())
+
+        list(map_blocks(save, map(encode, derived(image)), _N_WRITERS))
