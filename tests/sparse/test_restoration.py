@@ -49,7 +49,14 @@ def test_rebuilding_only_where_wanted_changes_nothing_there():
 @pytest.mark.parametrize("sigma", [10, 25, 50])
 def test_noise_is_estimated(sigma):
     planes = np.float32(noisy(data.camera()[np.newaxis], sigma) / 1000 + 0.4)
-    assert noise_levels(planes)[0] * 1000 == pytest.approx(sigma, rel=0.05)
+    assert noise_levels(planes, np.eye(1))[0] * 1000 == pytest.approx(sigma, rel=0.05)
+
+
+def test_a_colour_that_clips_its_noise_does_not_lower_the_estimate():
+    truth = np.full((128, 192, 3), 128)
+    truth[:, :64] = 255, 110, 0
+    image = np.rint(noisy(truth)).clip(0, 255).astype(np.uint8)
+    assert sf.denoise(image)[:, 80:].std() < 1.5 * sf.denoise(image, 25)[:, 80:].std()
 
 
 @pytest.mark.parametrize("sigma", [25, None])

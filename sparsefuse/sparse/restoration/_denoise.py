@@ -68,7 +68,7 @@ def denoise(
         return picture.samples.reshape(picture.shape).copy()
     planes = picture.planes(window)
     if sigma is None:
-        noises = noise_levels(planes)
+        noises = noise_levels(planes, picture.mixing)
     else:
         gain = float(np.linalg.norm(picture.mixing[0]))
         noises = [gain * sigma / window.span] * len(planes)

@@ -32,22 +32,27 @@ def noise_level(pieces: Floats) -> float:
     return _deviation(errors, _is_usable(errors, means))
 
 
-def noise_levels(planes: Floats) -> list[float]:
+def noise_levels(planes: Floats, mixing: Floats) -> list[float]:
     """Estimate the noise of brightness, and of any differences of colour that follow it.
 
-    This takes more patches than `noise_level`, and leaves out those amid texture.
+    This takes more patches than `noise_level`, and leaves out those amid texture. `mixing` made the
+    planes from the channels.
     """
-    samples = [_sample_quartets(plane) for plane in planes]
-    brightness = samples[0].mean(axis=2)  # It alone shows where noise was clipped.
+    samples = np.array([_sample_quartets(plane) for plane in planes])
+    means = samples.mean(axis=3)
+    channels = np.tensordot(np.linalg.inv(mixing), means, 1)
+    room = (0.5 - np.abs(channels - 0.5)).min(axis=0) * np.linalg.norm(mixing[0])
     levels = []
-    for quartets in samples:
-        details = quartets - quartets.mean(axis=2, keepdims=True)
+    for details in samples - means[..., np.newaxis]:
         errors = _errors(details.reshape(-1, SIZE**2)).reshape(-1, 4)
-        usable = _is_usable(errors, brightness)
-        # To choose patches by their own errors would favour weak draws of noise.
-        around = errors.sum(axis=1, keepdims=True) - errors
-        is_plain = around <= np.quantile(around[usable], _PLAIN_SHARE) if usable.any() else usable
-        levels.append(_deviation(errors, usable, is_plain))
+        usable = chosen = _is_usable(errors, means[0])
+        if usable.any():
+            # A strong colour clips one channel's noise. If most patches have one, take the weakest.
+            chosen = usable & (room >= min(2 * np.median(errors[usable]), np.median(room[usable])))
+            # To choose patches by their own errors would favour weak draws of noise.
+            around = errors.sum(axis=1, keepdims=True) - errors
+            chosen &= around <= np.quantile(around[chosen], _PLAIN_SHARE)
+        levels.append(_deviation(errors, usable, chosen))
     return levels
 
 
@@ -68,7 +73,7 @@ def _is_usable(errors: Floats, means: Floats) -> NDArray[np.bool_]:
     return (errors > 0) & (np.abs(means - 0.5) < 0.5 - 2 * errors)
 
 
-def _deviation(errors: Floats, usable: NDArray[np.bool_], is_plain: Any = True) -> float:
+def _deviation(errors: Floats, usable: NDArray[np.bool_], chosen: Any = True) -> float:
     if usable.sum() < max(16, usable.size / 8):  # So few may all be edges.
         return 0.0
-    return float(np.quantile(errors[usable & is_plain], 0.1)) / _NOISE_RESIDUAL
+    return float(np.quantile(errors[usable & chosen], 0.1)) / _NOISE_RESIDUAL
