@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 from skimage import data
-from skimage.metrics import peak_signal_noise_ratio
 
 from sparsefuse.fusion._arrays import fuse
 from sparsefuse.io._sheets import contact_sheet
@@ -24,7 +23,7 @@ def run_demo(folder: Path, overwrite: bool) -> dict[str, float]:
         outputs.check(folder / f"{name}.png", "name another folder", makes_folder=True)
     near, far, truth = motorcycle_pair()
     images = {"near": near, "far": far, "fused": fuse([near, far])}
-    psnrs = {name: float(peak_signal_noise_ratio(truth, image)) for name, image in images.items()}
+    psnrs = {name: _psnr(truth, image) for name, image in images.items()}
     sheet = contact_sheet([(f"{name}: {psnrs[name]:.1f} dB", x) for name, x in images.items()])
     for name, image in {**images, "truth": truth, "comparison": sheet}.items():
         outputs.write_image(folder / f"{name}.png", image)
@@ -54,3 +53,8 @@ def _defocus(photograph: NDArray[np.uint8], amount: NDArray[Any]) -> NDArray[np.
         sigma = _MAX_BLUR * level / _N_BLURS
         result += share * ndimage.gaussian_filter(photograph, (sigma, sigma, 0), output=np.float32)
     return np.rint(result).astype(np.uint8)
+
+
+def _psnr(truth: NDArray[np.uint8], image: NDArray[np.uint8]) -> float:
+    """scikit-image's would import `scipy.stats`, for a quarter of the demo's time."""
+    return float(10 * np.log10(255**2 / np.mean((truth - image.astype(float)) ** 2)))
