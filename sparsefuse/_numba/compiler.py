@@ -31,6 +31,13 @@ class _KernelLibrary(codegen.JITCodeLibrary):
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
+    def serialize_using_object_code(self) -> Any:
+        """Cache only the names from the bitcode. It is slow to load, and only for linking."""
+        names = (each.name for each in self.get_defined_functions())
+        stubs = "".join(f'define void @"{name}"() {{ ret void }}' for name in names)
+        bitcode = binding.parse_assembly(stubs).as_bitcode()
+        return self.name, "object", (self._get_compiled_object(), bitcode)
+
 
 class _SubroutineLibrary(_KernelLibrary):
     def _optimize_final_module(self) -> None:
