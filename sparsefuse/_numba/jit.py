@@ -5,6 +5,7 @@ import hashlib
 import logging
 import os
 import pickle
+import secrets
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,14 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 _NEWEST_TESTED = 0, 68
-if numba.version_info.short <= _NEWEST_TESTED:
+_IS_TESTED = numba.version_info.short <= _NEWEST_TESTED
+if _IS_TESTED:
     from sparsefuse._numba.compiler import Compiler
 
     _OPTIONS["pipeline_class"] = Compiler
+
+before_filling_cache: list[Callable[[], object]] = []
+"""Called when a process first lacks a kernel, if another process could safely compile it too."""
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -33,10 +38,14 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         dispatcher: Any = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # No cache folder is writable.
         dispatcher = numba.njit(**_OPTIONS)(function)
-    if numba.version_info.short <= _NEWEST_TESTED:
+    folder, is_first_call = dispatcher.stats.cache_path, True
+    if _IS_TESTED:
         # A cached kernel does not need the compiler, which takes 0.15 s and 40 MB to load.
         dispatcher.targetctx = dispatcher.targetctx.subtarget(refresh=lambda: None)
-    folder, is_first_call = dispatcher.stats.cache_path, True
+    if _IS_TESTED and folder:
+        # Two processes that saved different signatures at once would give them the same number.
+        files = dispatcher._cache._cache_file
+        files._data_name = lambda _: files._data_name_pattern.format(number=secrets.randbits(48))
 
     def cache_files() -> list[Path]:
         names = os.listdir(folder) if folder and os.path.isdir(folder) else []
@@ -82,3 +91,6 @@ def _announce_compilation(is_cached: bool) -> None:
         "Compiling kernels for this processor; %s.",
         "later runs reuse them" if is_cached else advice,
     )
+    if is_cached and _IS_TESTED:
+        for notify in before_filling_cache:
+            notify()

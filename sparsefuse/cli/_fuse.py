@@ -145,9 +145,12 @@ def methods() -> None:
 @overwrite_option
 def demo(output: Path, overwrite: bool) -> None:
     """Make a multi-focus pair and fuse it. Needs no download."""
+    from sparsefuse.cli._rehearsal import rehearsing
     from sparsefuse.workflows._demo import run_demo
 
-    for name, psnr in run_demo(output, overwrite).items():
+    with rehearsing():
+        psnrs = run_demo(output, overwrite)
+    for name, psnr in psnrs.items():
         click.echo(f"{name:5}  {psnr:.1f} dB against the truth")
     click.echo(f"See {output / 'comparison.png'}")
 

@@ -155,6 +155,7 @@ def options_from(
     **settings: Any,
 ) -> Any:
     """Turn the values of `fusion_options`, or of `reading_options` alone, into `Options`."""
+    from sparsefuse.cli._rehearsal import rehearsing
     from sparsefuse.fusion._options import Options
 
     drawing = {"above": above, "below": below, "colorbar": colorbar or None}
@@ -162,6 +163,8 @@ def options_from(
         if method not in (DEFAULT_METHOD, "overlay"):
             raise OptionError(f"--{min(drawing)} is for -m overlay, not {method}")
         method, options = "overlay", (options or {}) | drawing
+    if method == DEFAULT_METHOD:
+        click.get_current_context().with_resource(rehearsing(settings.get("n_threads")))
     plain = [bounds for source, bounds in ranges if source is None]
     if 0 < len(plain) < len(ranges):
         raise OptionError("name the source of each range, as in --range FILE=LOW:HIGH")
