@@ -1,7 +1,7 @@
 """Numba's compiler, less the work that kernels do not need. All of this uses Numba's internals.
 
 Numba optimises each subroutine and makes machine code of it, then links it into its caller and
-does both again. Here a subroutine stays as it was written, and LLVM sees each kernel once, whole.
+does both again. Here only kernels become machine code, and only callers optimise what is `inlined`.
 """
 
 from types import CodeType
@@ -40,11 +40,15 @@ class _KernelLibrary(codegen.JITCodeLibrary):
 
 
 class _SubroutineLibrary(_KernelLibrary):
-    def _optimize_final_module(self) -> None:
-        pass
+    """Makes no machine code. Its loops are vectorised here, as some would not be in a caller."""
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+class _InlinedLibrary(_SubroutineLibrary):
+    def _optimize_final_module(self) -> None:
+        pass
 
 
 def _stand_in(*_: Any) -> Any:
@@ -56,7 +60,7 @@ class Compiler(compiler.Compiler):
     def define_pipelines(self) -> Any:
         state, library = self.state, _KernelLibrary
         if state.flags.no_cpython_wrapper:
-            library = _SubroutineLibrary
+            library = _InlinedLibrary if state.flags.forceinline else _SubroutineLibrary
             state.targetctx = state.targetctx.subtarget(get_executable=_stand_in)
         state.library = library(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
