@@ -49,4 +49,6 @@ def _rehearse() -> None:
 
 
 if __name__ == "__main__":
+    if sys.platform != "win32":
+        os.nice(19)  # With no core to spare, it would only delay the job.
     _rehearse()
