@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sparsefuse._numba.hints import multiply_add
 from sparsefuse._numba.jit import inlined
 
 _HALF, _ONE, _LEAST_POWER = (np.float32(each) for each in (0.5, 1, -43))
@@ -20,7 +21,8 @@ def log2(value: Any) -> Any:
     power = np.int32(np.int32(bits - _ROOT_HALF_BITS) >> 23)
     near_one = np.int32(bits - (power << 23)).view(np.float32)
     t = (near_one - _ONE) / (near_one + _ONE)
-    return np.float32(power) + t * (_LOG[0] + t * t * (_LOG[1] + t * t * _LOG[2]))
+    series = multiply_add(multiply_add(_LOG[2], t * t, _LOG[1]), t * t, _LOG[0])
+    return multiply_add(t, series, np.float32(power))
 
 
 @inlined
@@ -28,5 +30,6 @@ def exp2(value: Any) -> Any:
     value = max(value, _LEAST_POWER)  # Smaller weights would be slow, and count for nothing.
     power = np.int32(value - _HALF)  # The nearest, as the value is not positive
     x = value - np.float32(power)
-    series = _EXP[0] + x * (_EXP[1] + x * (_EXP[2] + x * (_EXP[3] + x * (_EXP[4] + x * _EXP[5]))))
+    series = multiply_add(multiply_add(multiply_add(_EXP[5], x, _EXP[4]), x, _EXP[3]), x, _EXP[2])
+    series = multiply_add(multiply_add(series, x, _EXP[1]), x, _EXP[0])
     return series * np.int32((power + 127) << 23).view(np.float32)

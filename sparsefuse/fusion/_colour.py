@@ -7,14 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse._errors import OptionError
+from sparsefuse._numba.hints import use_widest_vectors
 from sparsefuse._numba.jit import kernel
-from sparsefuse._threads import over_rows
+from sparsefuse._threads import over_rows, spans
 from sparsefuse.image import Layer, Window, full_window
 from sparsefuse.image._luma import BLUE, RED, kernel_input, luma, on_unit_scale, unit_range
 from sparsefuse.methods._base import Fusion, Plane
 from sparsefuse.transforms._filters import box_mean
 
 WEIGHT_RADIUS = 4
+_PIXELS_IN_CACHE = 2**16
 _LEAST_CHROMA = np.float32(0.55)
 _NONE = np.zeros(0, np.float32)
 
@@ -49,6 +51,15 @@ def restore(
         out[band] = in_range(values, dtype, window)
 
     over_rows(convert, fusion.plane.shape, n_threads)
+    return out
+
+
+def interleaved(channels: Plane, dtype: np.dtype[Any], window: Window) -> NDArray[Any]:
+    """From planes on the scale 0 to 1 to pixels in `window`."""
+    out = np.empty((*channels.shape[1:], len(channels)), dtype)
+    for rows in spans(len(out), -(-_PIXELS_IN_CACHE // out.shape[1])):
+        for at, values in enumerate(in_range(channels[:, rows].clip(0, 1), dtype, window)):
+            out[rows, :, at] = values
     return out
 
 
@@ -108,6 +119,7 @@ def _add_chroma(
     rgb: NDArray[Any], low: float, span: float, opacity: Plane, weights: Plane, chroma: Plane
 ) -> None:
     """Add a source's weighted differences from grey; without weights, keep the larger ones."""
+    use_widest_vectors()
     for pixel in range(chroma.shape[1]):
         green = on_unit_scale(rgb[3 * pixel + 1], low, span)
         red = on_unit_scale(rgb[3 * pixel], low, span) - green
@@ -134,6 +146,7 @@ def _colourise(
     plane: NDArray[np.float32], chroma: NDArray[np.float32], least: Any, rgb: NDArray[np.float32]
 ) -> None:
     """Add chroma to luma. Out of gamut, give up saturation down to the `least` share, then luma."""
+    use_widest_vectors()
     one, tiny = np.float32(1), np.float32(1e-20)
     for pixel in range(len(plane)):
         grey, red, green, blue = plane[pixel], chroma[0, pixel], chroma[1, pixel], chroma[2, pixel]

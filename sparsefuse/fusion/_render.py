@@ -13,7 +13,7 @@ from sparsefuse._regions import Grid, shape_of
 from sparsefuse.fusion._colour import (
     colourised,
     derived_weights,
-    in_range,
+    interleaved,
     restore,
     without_highlights,
 )
@@ -120,10 +120,7 @@ def _draw_picture(
         window, opaque = full_window(dtype), None
     alpha = (opaque or full_window(dtype).high) if has_alpha else None
     if isinstance(fusion, Composite) and (scene.overlay or scene.options.colours is None):
-        channels = np.clip(fusion.channels[:, *job.core], 0, 1)
-        fused = np.stack(
-            list(in_range(channels, dtype, window)), axis=2, dtype=dtype, casting="unsafe"
-        )
+        fused = interleaved(fusion.channels[:, *job.core], dtype, window)
         return with_gaps(
             fused if scene.has_colour else fused[..., 0], fusion.opacity[job.core], window, alpha
         )

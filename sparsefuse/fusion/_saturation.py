@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsefuse._numba.hints import use_widest_vectors
 from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._threads import over_rows
 from sparsefuse.image import Layer, Window
@@ -52,6 +53,7 @@ def saturated(
 def _whiteness(
     rgb: NDArray[Any], low: float, span: float, plane: Plane, white: Plane, gains: Plane
 ) -> None:
+    use_widest_vectors()
     for at in range(len(plane)):
         red = on_unit_scale(rgb[3 * at], low, span)
         green = on_unit_scale(rgb[3 * at + 1], low, span)
@@ -66,4 +68,4 @@ def _whiteness(
 
 @inlined
 def _ramp(value: Any, ends: tuple[Any, Any]) -> Any:
-    return min(max((value - ends[0]) / (ends[1] - ends[0]), _ZERO), _ONE)
+    return min(max((value - ends[0]) * (_ONE / (ends[1] - ends[0])), _ZERO), _ONE)

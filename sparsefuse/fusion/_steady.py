@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse.fusion._survey import Survey
 from sparsefuse.image import Window
 from sparsefuse.methods._base import Composite, Fusion, Plane
 from sparsefuse.transforms._filters import box_mean
-from sparsefuse.transforms._pyramid import even_sided, expand, reduce
+from sparsefuse.transforms._pyramid import expand, reduce
 
 # As shares of the range, for each frame. Under one 8-bit level, so that rounding leaves one.
 _MAX_DRIFT = 0.25 / 255
@@ -57,19 +58,18 @@ class FlickerLimiter:
 
     def __init__(self) -> None:
         self._last: tuple[Sequence[Plane], Plane] | None = None
-        self._allowed_means: Any = 0
-        self._allowed_pixels: Any = 0
 
     def limited(self, planes: Sequence[Plane], fusion: Fusion | Composite) -> Fusion | Composite:
         plane, weights = (fusion.luma(), None) if isinstance(fusion, Composite) else fusion
         fused, is_first = np.clip(plane, 0, 1), self._last is None
-        if self._last is not None:
+        if self._last is None:
+            self._allowed_means, self._allowed_pixels = np.zeros((2, *plane.shape), np.float32)
+        else:
             last_planes, last_fused = self._last
             changes = [now - last for now, last in zip(planes, last_planes, strict=True)]
             # Noise would excuse much at any one pixel, so local means are held back too.
-            means = [box_mean(each, _RADIUS) for each in changes]
-            self._allowed_means = _allowance(means, self._allowed_means)
-            self._allowed_pixels = _allowance(changes, self._allowed_pixels)
+            _allow([box_mean(each, _RADIUS) for each in changes], self._allowed_means)
+            _allow(changes, self._allowed_pixels)
             change = fused - last_fused
             # What is held back goes on across a moving object, whose path would else be outlined.
             stillness = np.clip(2 - self._allowed_means / _STILL, 0, 1)
@@ -83,20 +83,36 @@ class FlickerLimiter:
         return Fusion(plane if is_first else fused, weights)
 
     def _held(self, change: Plane) -> Plane:
-        mean = box_mean(change, _RADIUS)
-        change = change - mean + _within(mean, self._allowed_means)
-        return _within(change, self._allowed_pixels)
+        held = np.empty_like(change)
+        planes = change, box_mean(change, _RADIUS), self._allowed_means, self._allowed_pixels, held
+        _hold(*(each.reshape(-1) for each in planes))
+        return held
 
 
-def _allowance(causes: Sequence[Plane], earlier: Plane) -> Plane:
-    """Return the change that the sources' recent changes nearby would explain."""
-    motion = _MAX_GAIN * np.asarray(sum(map(np.abs, causes)))
-    recent = np.maximum(_MEMORY * earlier, _MAX_UNPROMPTED_CHANGE, dtype=np.float32)
-    return np.maximum(np.maximum(motion, box_mean(motion, _RADIUS)), recent)
+def _allow(causes: Sequence[Plane], allowed: Plane) -> None:
+    """Update the change that the sources' recent changes nearby would explain."""
+    motion, *others = (np.abs(each, out=each) for each in causes)
+    for each in others:
+        motion += each
+    _remember(*(each.reshape(-1) for each in (motion, box_mean(motion, _RADIUS), allowed)))
 
 
-def _within(values: Plane, limits: Plane) -> Plane:
-    return np.minimum(np.maximum(values, -limits), limits)
+@kernel
+def _remember(motion: Plane, nearby: Plane, allowed: Plane) -> None:
+    for at in range(len(allowed)):
+        recent = max(np.float32(_MEMORY) * allowed[at], np.float32(_MAX_UNPROMPTED_CHANGE))
+        allowed[at] = max(np.float32(_MAX_GAIN) * max(motion[at], nearby[at]), recent)
+
+
+@kernel
+def _hold(change: Plane, mean: Plane, mean_limits: Plane, limits: Plane, held: Plane) -> None:
+    for at in range(len(held)):
+        held[at] = _within(change[at] - mean[at] + _within(mean[at], mean_limits[at]), limits[at])
+
+
+@inlined
+def _within(value: Any, limit: Any) -> Any:
+    return min(max(value, -limit), limit)
 
 
 def _continued(values: Plane, weights: Plane) -> Plane:
@@ -105,7 +121,8 @@ def _continued(values: Plane, weights: Plane) -> Plane:
     if min(height, width) <= 2:
         mean = np.mean(values * weights) / (weights.mean() + 0.05)
         return mean + weights * (values - mean)
-    totals, shares = (reduce(even_sided(each), 1) for each in (values * weights, weights))
+    totals, shares = (reduce(each, 1) for each in (values * weights, weights))
     wider = _continued(totals / (shares + 1e-6), np.minimum(2 * shares, 1))
-    wider = expand(wider, 1)[:height, :width]
-    return wider + weights * (values - wider)
+    wider = expand(wider, 1, np.empty((height, width), wider.dtype))
+    wider += weights * (values - wider)
+    return wider

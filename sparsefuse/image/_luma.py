@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse import _checks
+from sparsefuse._numba.hints import multiply_add, use_widest_vectors
 from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._threads import over_rows
 from sparsefuse.image._range import Window, full_window
@@ -35,7 +36,7 @@ def unit_range(pixels: NDArray[Any], window: Window) -> NDArray[np.float32]:
 
 def kernel_input(pixels: NDArray[Any], window: Window) -> tuple[NDArray[Any], Any, Any]:
     """Return flat values, and their window's start and span, in one of three compiled types."""
-    if pixels.dtype not in (np.uint8, np.uint16, np.float32):
+    if pixels.dtype not in (np.uint8, np.uint16, np.float32) or not 1e-30 < window.span < 1e30:
         pixels, window = unit_range(pixels, window), Window(0, 1)
     values = _checks.kernel_array(pixels, pixels.dtype).reshape(-1)
     return values, np.float32(window.low), np.float32(window.high - window.low)
@@ -43,7 +44,10 @@ def kernel_input(pixels: NDArray[Any], window: Window) -> tuple[NDArray[Any], An
 
 @inlined
 def on_unit_scale(value: Any, low: Any, span: Any) -> Any:
-    return min(max((np.float32(value) - low) / span, np.float32(0)), np.float32(1))
+    """Divide by a product and its correction, which round alike and take half the time."""
+    value, inverse = min(max(np.float32(value) - low, np.float32(0)), span), np.float32(1) / span
+    rough = value * inverse
+    return multiply_add(multiply_add(-rough, span, value), inverse, rough)
 
 
 @inlined
@@ -53,6 +57,7 @@ def luma_of(red: Any, green: Any, blue: Any) -> Any:
 
 @kernel
 def _luma(values: NDArray[Any], low: float, span: float, plane: NDArray[np.float32]) -> None:
+    use_widest_vectors()
     if len(values) == len(plane):
         for pixel in range(len(plane)):
             plane[pixel] = on_unit_scale(values[pixel], low, span)

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsefuse._numba.hints import use_widest_vectors
 from sparsefuse._numba.jit import inlined, kernel
-from sparsefuse._regions import whole
 from sparsefuse._threads import map_blocks, over_rows
 from sparsefuse.methods._base import CoarseLevel, Job, Plane, Tiling
 from sparsefuse.methods._soft_choice import NO_ACTIVITIES, Activities, Level, add_chosen
 from sparsefuse.methods._structure import activities
 from sparsefuse.transforms._filters import box_mean
-from sparsefuse.transforms._pyramid import even_sided, expand, reduce
+from sparsefuse.transforms._pyramid import expand, halved_shape, reduce
 
 _NO_SHARES = np.zeros((0, 0, 0), np.float32)
 _WHITE = np.float32(0.985)  # Only a source may be brighter.
@@ -124,7 +124,7 @@ def reduced(planes: Sequence[Plane], views: Sequence[Plane], settings: Settings)
 
     def shrink(plane: Plane) -> Plane:
         for _ in range(_N_FINE_LEVELS):
-            plane = reduce(even_sided(plane), 1)
+            plane = reduce(plane, 1)
         return plane
 
     sources = []
@@ -140,7 +140,7 @@ def blend_reduced(sources: Sequence[Plane], settings: Settings, n_threads: int) 
     fused, shares = _blended(
         planes, views, np.array(gradients), NO_ACTIVITIES, settings, None, n_threads
     )
-    return np.array([each[whole(planes[0].shape)] for each in (fused, *shares)])
+    return np.array([fused, *shares])
 
 
 def _blended(
@@ -152,7 +152,7 @@ def _blended(
     base: Plane | None,
     n_threads: int,
 ) -> tuple[Plane, Plane]:
-    """Fuse the first level onto the fusion of the rest. Odd sides come back one longer.
+    """Fuse the first level onto the fusion of the rest.
 
     If the level has a `context`, also return each source's share in it.
     """
@@ -164,19 +164,21 @@ def _blended(
     bands, smaller = _split(planes, n_threads)
     is_clean = all(map(operator.is_, planes, views, strict=True))
     seen, smaller_views = (bands, smaller) if is_clean else _split(views, n_threads)
-    coarser = np.array([reduce(even_sided(each), n_threads) for each in gradients])
+    coarser = np.empty(halved_shape(gradients.shape), np.float32)
+    for each, out in zip(gradients, coarser, strict=True):
+        reduce(each, n_threads, out)
     rest = settings._replace(levels=settings.levels[1:])
     fused, shares = _blended(smaller, smaller_views, coarser, NO_ACTIVITIES, rest, base, n_threads)
-    level, small, leanings = settings.levels[0], whole(coarser.shape[1:]), _NO_SHARES
-    fused = expand(fused[small], n_threads)
+    level, leanings = settings.levels[0], _NO_SHARES
+    fused = expand(fused, n_threads, np.empty_like(bands[0]))
     if level.context:
         leanings = np.empty_like(bands)
         for source, view in enumerate(smaller_views):
-            share = shares[source][small] if len(shares) else 0
+            share = shares[source] if len(shares) else 0
             expand(level.light * view + level.context * share, n_threads, leanings[source])
     add_chosen(fused, bands, seen, gradients, codes, leanings, level, n_threads)
     if settings.yielding and len(settings.levels) == _N_COARSE_LEVELS:
-        _make_room(fused[whole(planes[0].shape)], np.max(planes, axis=0), settings.yielding)
+        _make_room(fused, np.max(planes, axis=0), settings.yielding)
     return fused, leanings
 
 
@@ -186,12 +188,12 @@ def _make_room(fused: Plane, brightest: Plane, gain: float) -> None:
 
 
 def _split(planes: Sequence[Plane], n_threads: int) -> tuple[Plane, list[Plane]]:
-    """Return the finest bands, with even sides, and what is left."""
-    bands = np.empty((len(planes), *(side + side % 2 for side in planes[0].shape)), np.float32)
+    """Return the finest bands, and what is left."""
+    bands = np.empty((len(planes), *planes[0].shape), np.float32)
 
     def split(source: int) -> Plane:
-        plane, band = even_sided(planes[source]), bands[source]
-        np.subtract(plane, expand(smaller := reduce(plane, 1), 1, band), out=band)
+        smaller = reduce(planes[source], 1)
+        expand(smaller, 1, bands[source], onto=planes[source], gain=-1)
         return smaller
 
     return bands, list(
@@ -202,6 +204,7 @@ def _split(planes: Sequence[Plane], n_threads: int) -> tuple[Plane, list[Plane]]
 @kernel
 def _gradient_energy(plane: Plane, first: int, stop: int, out: Plane) -> None:
     """Square the central differences, with the border replicated."""
+    use_widest_vectors()
     height, width = plane.shape
     for row in range(first, stop):
         above, here, below = plane[max(row - 1, 0)], plane[row], plane[min(row + 1, height - 1)]
@@ -220,6 +223,7 @@ def _energy(down: float, across: float) -> Any:
 
 @kernel
 def _ease(blended: Plane, brightest: Plane) -> None:
+    use_widest_vectors()
     for row in range(len(brightest)):
         values, highs = blended[row], brightest[row]
         for x in range(len(highs)):
@@ -231,6 +235,7 @@ def _ease(blended: Plane, brightest: Plane) -> None:
 @kernel
 def _limit(blended: Plane, darkest: Plane, brightest: Plane, out: Plane) -> None:
     """Halos are overshoot. Allow little beyond the sources, and none on a black background."""
+    use_widest_vectors()
     for row in range(out.shape[0]):
         for x in range(out.shape[1]):
             bright = brightest[row, x]

@@ -6,11 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparsefuse._checks import positive_int
+from sparsefuse._threads import map_blocks, spans
 from sparsefuse.methods import _rules as rules
 from sparsefuse.methods._base import Fusion, Job, Method, Plane, Tiling, option
 from sparsefuse.transforms._pyramid import even_sided, expand, reduce
 
 _RATIO_FLOOR = np.float32(1e-6 / 255)
+_VOTE_REACH = 2
+_STRIP_PIXELS, _PIXELS_WORTH_THREADS = 2**16, 2**18
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,21 +32,29 @@ class Laplacian(Method):
         return min(self.levels, max(job.shape).bit_length())
 
     def fuse(self, planes: Sequence[Plane], job: Job) -> Fusion:
-        details = []
-        for _ in range(self._n_levels(job)):
-            height, width = planes[0].shape
-            bands = np.empty((len(planes), height + height % 2, width + width % 2), np.float32)
-            bases = []
-            for plane, band in zip(map(even_sided, planes), bands, strict=True):
-                bases.append(reduce(plane, job.n_threads))
-                self.remove(plane, expand(bases[-1], job.n_threads, band))
-            details.append((rules.consistent_max(bands, job.n_threads), height, width))
-            planes = bases
-        fused = self.fuse_bases(planes, job)
-        for detail, height, width in reversed(details):
-            self.restore(detail, expand(fused, job.n_threads))
-            fused = detail[:height, :width]
-        return Fusion(np.ascontiguousarray(fused))
+        return Fusion(self._fused(planes, self._n_levels(job), job))
+
+    def _fused(self, planes: Sequence[Plane], n_levels: int, job: Job) -> Plane:
+        """Details are made and used a strip at a time, so they never leave the cache."""
+        if not n_levels:
+            return self.fuse_bases(planes, job)
+        bases = [reduce(plane, job.n_threads) for plane in planes]
+        coarse, fused = self._fused(bases, n_levels - 1, job), np.empty_like(planes[0])
+        height, width = fused.shape
+
+        def fuse_strip(rows: slice) -> None:
+            top, bottom = max(rows.start - _VOTE_REACH, 0), rows.stop + _VOTE_REACH
+            strips = [even_sided(plane[top:bottom]) for plane in planes]
+            bands = np.empty((len(planes), *strips[0].shape), np.float32)
+            for strip, base, band in zip(strips, bases, bands, strict=True):
+                self.remove(strip, expand(base, 1, band, top=top))
+            detail = rules.consistent_max(bands, 1)[rows.start - top : rows.stop - top, :width]
+            self.restore(detail, expand(coarse, 1, fused[rows], top=rows.start))
+
+        n_rows = 2 * max(_STRIP_PIXELS // width // 2, 16)
+        n_threads = job.n_threads if fused.size > _PIXELS_WORTH_THREADS else 1
+        list(map_blocks(fuse_strip, spans(height, n_rows), n_threads))
+        return fused
 
     def fuse_bases(self, bases: Sequence[Plane], job: Job) -> Plane:
         return rules.mean(bases)
@@ -53,8 +64,8 @@ class Laplacian(Method):
         np.subtract(plane, blurred, out=blurred)
 
     def restore(self, detail: Plane, blurred: Plane) -> None:
-        """Turn `detail` into a plane."""
-        detail += blurred
+        """Turn `blurred` into the plane that has this detail."""
+        blurred += detail
 
 
 class Ratio(Laplacian):
@@ -63,7 +74,9 @@ class Ratio(Laplacian):
     paper = "Toet (1989), Image fusion by a ratio of low-pass pyramid"
 
     def remove(self, plane: Plane, blurred: Plane) -> None:
-        np.divide(plane, blurred + _RATIO_FLOOR, out=blurred)
+        blurred += _RATIO_FLOOR
+        np.divide(plane, blurred, out=blurred)
 
     def restore(self, detail: Plane, blurred: Plane) -> None:
-        detail *= blurred + _RATIO_FLOOR
+        blurred += _RATIO_FLOOR
+        blurred *= detail

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsefuse._numba.hints import use_widest_vectors
 from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._threads import over_rows
 from sparsefuse.sparse._codes import Codes, l1_norms
@@ -88,6 +89,7 @@ def _consistent_max(
     bands: NDArray[Any], first: int, stop: int, scratch: NDArray[Any], fused: NDArray[Any]
 ) -> None:
     """The first three rows of `scratch` hold the winners of the last three rows of the image."""
+    use_widest_vectors()
     n_sources, height, width = bands.shape
     columns, best = scratch[3], scratch[4]
     for row in range(first - 1, stop + 1):

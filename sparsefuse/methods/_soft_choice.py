@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsefuse._numba.hints import use_widest_vectors
 from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._numba.powers import exp2, log2
 from sparsefuse._threads import over_rows
@@ -79,6 +80,7 @@ def _add_chosen(
     lines: Plane,
     fused: Plane,
 ) -> None:
+    use_widest_vectors()
     n_sources, height, width = gradients.shape
     hardness, edges, contrast = settings
     own, steep, top, total = lines[0], lines[1], lines[2], lines[3]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sparsefuse.transforms._pyramid import even_sided, reduce
+from sparsefuse.transforms._pyramid import reduce
 from sparsefuse.transforms._warp import displacement, warp
 
 Plane = NDArray[np.float32]
@@ -69,7 +69,7 @@ class Pyramid:
 
     def level(self, level: int) -> Plane:
         while len(self.levels) <= level:
-            self.levels.append(reduce(even_sided(self.levels[-1]), self.n_threads))
+            self.levels.append(reduce(self.levels[-1], self.n_threads))
         return self.levels[level]
 
     def at(self, matrix: Matrix, sharp: bool = False) -> tuple[Plane, Matrix]:

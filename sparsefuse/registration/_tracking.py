@@ -45,7 +45,7 @@ def bands_of(plane: Plane) -> Bands:
     pyramid, bands = Pyramid(plane, 1), []
     for level in range(max((min(plane.shape) // _LEAST_SIDE).bit_length(), 1)):
         fine = pyramid.level(level)
-        band = smooth(fine - expand(pyramid.level(level + 1), 1)[: len(fine), : fine.shape[1]])
+        band = smooth(expand(pyramid.level(level + 1), 1, onto=fine, gain=-1))
         rim = max(round(BORDER * min(band.shape)), 2)
         band[:rim] = band[-rim:] = band[:, :rim] = band[:, -rim:] = np.nan
         bands.append(band)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sparsefuse import _checks
 from sparsefuse._numba import simd
+from sparsefuse._numba.hints import use_widest_vectors
 from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._numba.simd import CACHE_LINE
 from sparsefuse._threads import map_blocks, spans
@@ -128,6 +129,7 @@ def _box_mean(
     sums: NDArray[np.float64],
     out: NDArray[Any],
 ) -> None:
+    use_widest_vectors()
     height, width = image.shape
     columns, running = sums[0], sums[1]
     inside, ahead = running[radius + 1 :], running[2 * radius + 1 :]
@@ -162,7 +164,7 @@ def _correlate(
     lanes = simd.lanes_in(out, CACHE_LINE)
     n_rows, width = out.shape
     for row in range(n_rows):
-        if width < 4 * lanes:
+        if width < lanes:
             for column in range(width):
                 total = out.dtype.type(0)
                 for tap in range(len(taps)):
@@ -170,15 +172,16 @@ def _correlate(
                 out[row, column] = total
             continue
         for column in range(0, width, 4 * lanes):
-            start = at = min(column, width - 4 * lanes)  # The last run overlaps the one before.
+            last = width - lanes  # The last runs overlap those before.
+            at0, at1 = min(column, last), min(column + lanes, last)
+            at2, at3 = min(column + 2 * lanes, last), min(column + 3 * lanes, last)
             sum0 = sum1 = sum2 = sum3 = simd.zeros(out, lanes)
             for tap in range(len(taps)):
-                sum0 += simd.load(image, (row * step, at), lanes) * taps[tap]
-                sum1 += simd.load(image, (row * step, at + lanes), lanes) * taps[tap]
-                sum2 += simd.load(image, (row * step, at + 2 * lanes), lanes) * taps[tap]
-                sum3 += simd.load(image, (row * step, at + 3 * lanes), lanes) * taps[tap]
-                at += spacing
-            simd.store(out, (row, start), sum0)
-            simd.store(out, (row, start + lanes), sum1)
-            simd.store(out, (row, start + 2 * lanes), sum2)
-            simd.store(out, (row, start + 3 * lanes), sum3)
+                sum0 += simd.load(image, (row * step, at0 + tap * spacing), lanes) * taps[tap]
+                sum1 += simd.load(image, (row * step, at1 + tap * spacing), lanes) * taps[tap]
+                sum2 += simd.load(image, (row * step, at2 + tap * spacing), lanes) * taps[tap]
+                sum3 += simd.load(image, (row * step, at3 + tap * spacing), lanes) * taps[tap]
+            simd.store(out, (row, at0), sum0)
+            simd.store(out, (row, at1), sum1)
+            simd.store(out, (row, at2), sum2)
+            simd.store(out, (row, at3), sum3)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsefuse._numba.jit import kernel
+from sparsefuse._numba.hints import use_widest_vectors
+from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._threads import over_rows
 from sparsefuse.transforms._filters import mirror
 
@@ -24,25 +25,45 @@ def even_sided(image: NDArray[Any]) -> NDArray[Any]:
     return out
 
 
-def reduce(image: NDArray[Any], n_threads: int) -> NDArray[Any]:
-    """Blur an `even_sided` image and keep every other row and column."""
-    out = np.empty((image.shape[0] // 2, image.shape[1] // 2), image.dtype)
+def reduce(image: NDArray[Any], n_threads: int, out: NDArray[Any] | None = None) -> NDArray[Any]:
+    """Blur an image, as if it were `even_sided`, and keep every other row and column."""
+    image = np.ascontiguousarray(image)
+    if out is None:
+        out = np.empty(halved_shape(image.shape), image.dtype)
 
     def fill(rows: slice) -> None:
-        _reduce(image, rows.start, rows.stop, np.empty(image.shape[1] + 4, image.dtype), out)
+        _reduce(image, rows.start, rows.stop, np.empty((3, image.shape[1] + 5), image.dtype), out)
 
     over_rows(fill, out.shape, n_threads)
     return out
 
 
-def expand(image: NDArray[Any], n_threads: int, out: NDArray[Any] | None = None) -> NDArray[Any]:
-    """Interpolate to twice the size."""
+def halved_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return *shape[:-2], (shape[-2] + 1) // 2, (shape[-1] + 1) // 2
+
+
+def expand(
+    image: NDArray[Any],
+    n_threads: int,
+    out: NDArray[Any] | None = None,
+    *,
+    onto: NDArray[Any] | None = None,
+    gain: float = 1,
+    top: int = 0,
+) -> NDArray[Any]:
+    """Interpolate to twice the size, or to as much of that as `out` holds from row `top` on.
+
+    With `onto`, which has the result's shape and may be `out`, add `gain` times that to it.
+    """
     image = np.ascontiguousarray(image)
+    height, width = image.shape
     if out is None:
-        out = np.empty((2 * image.shape[0], 2 * image.shape[1]), image.dtype)
+        out = np.empty((2 * height, 2 * width) if onto is None else onto.shape, image.dtype)
+    base, factor = out[:0] if onto is None else np.ascontiguousarray(onto), image.dtype.type(gain)
 
     def fill(rows: slice) -> None:
-        _expand(image, rows.start, rows.stop, np.empty(image.shape[1] + 2, image.dtype), out)
+        lines = np.empty((2, 2 * width + 2), image.dtype)
+        _expand(image, top + rows.start, base[rows], factor, lines, out[rows])
 
     over_rows(fill, out.shape, n_threads)
     return out
@@ -50,30 +71,48 @@ def expand(image: NDArray[Any], n_threads: int, out: NDArray[Any] | None = None)
 
 @kernel
 def _reduce(
-    image: NDArray[Any], first: int, stop: int, line: NDArray[Any], out: NDArray[Any]
+    image: NDArray[Any], first: int, stop: int, lines: NDArray[Any], out: NDArray[Any]
 ) -> None:
+    use_widest_vectors()
     height, width = image.shape
+    line, evens, odds = lines[0], lines[1], lines[2]
     for row in range(first, stop):
-        a, b = image[mirror(2 * row - 2, height)], image[mirror(2 * row - 1, height)]
-        c, d, e = image[2 * row], image[2 * row + 1], image[mirror(2 * row + 2, height)]
+        a, b = image[_padded(2 * row - 2, height)], image[_padded(2 * row - 1, height)]
+        d, e = image[_padded(2 * row + 1, height)], image[_padded(2 * row + 2, height)]
+        c, result = image[2 * row], out[row]
         for x in range(width):
             line[x + 2] = (a[x] + e[x]) + _4 * (b[x] + d[x]) + _6 * c[x]
-        line[0], line[1], line[width + 2] = line[mirror(-2, width) + 2], line[3], line[width]
-        result = out[row]
+        for x in -2, -1, width, width + 1:
+            line[x + 2] = line[_padded(x, width) + 2]
+        for x in range(len(result) + 2):  # Filtering with a stride would not use vectors well.
+            evens[x], odds[x] = line[2 * x], line[2 * x + 1]
         for x in range(len(result)):
-            outer, inner = line[2 * x] + line[2 * x + 4], line[2 * x + 1] + line[2 * x + 3]
-            result[x] = (outer + _4 * inner + _6 * line[2 * x + 2]) * _256TH
+            outer, inner = evens[x] + evens[x + 2], odds[x] + odds[x + 1]
+            result[x] = (outer + _4 * inner + _6 * evens[x + 1]) * _256TH
+
+
+@inlined
+def _padded(index: int, length: int) -> int:
+    """Mirror an index at the ends of the `even_sided` image, and from there into the image."""
+    return mirror(mirror(index, length + length % 2), length)
 
 
 @kernel
 def _expand(
-    image: NDArray[Any], first: int, stop: int, line: NDArray[Any], out: NDArray[Any]
+    image: NDArray[Any],
+    top: int,
+    onto: NDArray[Any],
+    gain: Any,
+    lines: NDArray[Any],
+    out: NDArray[Any],
 ) -> None:
     """Mirroring the zero-filled image repeats the last sample, but not the first."""
+    use_widest_vectors()
     height, width = image.shape
-    for row in range(first, stop):
+    line, doubled = lines[0], lines[1]
+    for row in range(top, top + len(out)):
         above, level = image[mirror(row // 2 - 1, height)], image[row // 2]
-        below = image[min(row // 2 + 1, height - 1)]
+        below, result = image[min(row // 2 + 1, height - 1)], out[row - top]
         if row % 2:
             for x in range(width):
                 line[x + 1] = _4 * (level[x] + below[x])
@@ -81,8 +120,13 @@ def _expand(
             for x in range(width):
                 line[x + 1] = (above[x] + below[x]) + _6 * level[x]
         line[0], line[width + 1] = line[mirror(-1, width) + 1], line[width]
-        result = out[row]
         for x in range(width):
             before, here, after = line[x], line[x + 1], line[x + 2]
-            result[2 * x] = ((before + after) + _6 * here) * _64TH
-            result[2 * x + 1] = _4 * (here + after) * _64TH
+            doubled[2 * x] = ((before + after) + _6 * here) * _64TH
+            doubled[2 * x + 1] = _4 * (here + after) * _64TH
+        if len(onto):
+            base = onto[row - top]
+            for x in range(len(result)):
+                doubled[x] = base[x] + gain * doubled[x]
+        for x in range(len(result)):  # Apart, as arrays that overlap would not use vectors.
+            result[x] = doubled[x]

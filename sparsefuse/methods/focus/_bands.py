@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsefuse._numba.hints import use_widest_vectors
 from sparsefuse._numba.jit import kernel
 from sparsefuse._numba.powers import log2
-from sparsefuse._regions import whole
 from sparsefuse.methods._base import Plane
 from sparsefuse.transforms._filters import smooth
-from sparsefuse.transforms._pyramid import even_sided, expand, reduce
+from sparsefuse.transforms._pyramid import expand, halved_shape, reduce
 
 _RIM, _RIM_COVER = 2, np.float32(0.1)  # It still serves where no other frame has more.
 _PARTIAL_COVER = 8  # A frame's weight falls with this power of the share that it covers.
@@ -57,12 +57,12 @@ class Frame(NamedTuple):
 class Band(NamedTuple):
     frame: Frame
     details: Plane
-    """One for each of the frame's planes. Odd sides are one longer."""
+    """One for each of the frame's planes."""
     score: Plane
     hardness: float
 
     def energy(self) -> Plane:
-        return np.square(self.details[0][whole(self.score.shape)])
+        return np.square(self.details[0])
 
     def log_weights(self) -> tuple[Plane, np.float32]:
         """Return a plane and its factor."""
@@ -79,7 +79,7 @@ def bands_of(
 ) -> list[Band]:
     """The last band is all that is left. The frame's energy and votes are added to in place.
 
-    If it `is_only_judged`, only its luma gets details.
+    If it `is_only_judged`, only the last band is wanted, and the others are unfinished.
     """
     level, (height, width) = levels[0], frame.energy.shape
     if len(levels) == 1:
@@ -91,9 +91,10 @@ def bands_of(
     score, line = np.empty((height, width), np.float32), np.empty((2, width + 2), np.float32)
     constants = tuple(map(np.float32, (*level, 1 / (16 * noise**2))))
     _score(details[0], constants, line, frame.energy, frame.votes, score)
-    smaller = Frame(planes, cover, halved(frame.energy), halved(frame.votes))
+    smaller = Frame(planes, cover, reduce(frame.energy, 1), reduce(frame.votes, 1))
     coarser = bands_of(smaller, levels[1:], noise, is_only_judged)
-    score += expand(level.context * coarser[0].score, 1)[:height, :width]
+    if not is_only_judged:
+        expand(coarser[0].score, 1, score, onto=score, gain=level.context)
     for lines in score, score.T:
         if margin := min(level.margin, (len(lines) - 1) // 2):
             lines[:margin], lines[-margin:] = lines[margin], lines[-margin - 1]
@@ -111,26 +112,20 @@ def without_rim(opacity: Plane | None) -> Plane | None:
     return np.maximum(cover, _RIM_COVER * opacity, out=cover)
 
 
-def halved(plane: Plane) -> Plane:
-    return reduce(even_sided(plane), 1)
-
-
 def _split(
     planes: Plane, cover: Plane | None, is_only_judged: bool
 ) -> tuple[Plane, Plane, Plane | None]:
     """Only what is covered is averaged, so that no band sees an edge where the data ends."""
-    n_planes, height, width = planes.shape
-    smaller = np.array([halved(x if cover is None else x * cover) for x in planes])
+    smaller = np.empty(halved_shape(planes.shape), np.float32)
+    for plane, small in zip(planes, smaller, strict=True):
+        reduce(plane if cover is None else plane * cover, 1, small)
     if cover is not None:
-        smaller /= np.maximum(less_cover := halved(cover), 1e-30)
-    details = np.empty(
-        (1 if is_only_judged else n_planes, height + height % 2, width + width % 2), np.float32
-    )
+        smaller /= np.maximum(less_cover := reduce(cover, 1), 1e-30)
+    details = np.empty_like(planes[: 1 if is_only_judged else None])
     for plane, small, detail in zip(planes, smaller, details, strict=False):
-        detail = expand(small, 1, detail)[:height, :width]
-        np.subtract(plane, detail, out=detail)
+        expand(small, 1, detail, onto=plane, gain=-1)
     if cover is not None:
-        np.copyto(details[:, :height, :width], 0, where=cover < min(cover.max(), 1e-4))
+        np.copyto(details, 0, where=cover < min(cover.max(), 1e-4))
     return details, smaller, None if cover is None else less_cover
 
 
@@ -138,6 +133,7 @@ def _split(
 def _score(
     detail: Plane, constants: Any, lines: Plane, energy: Plane, votes: Plane, score: Plane
 ) -> None:
+    use_widest_vectors()
     own, finer, vote, _, _, own_floor, finer_floor, passed_energy, passed_vote = constants[:9]
     margin, unit = constants[9:]
     height, width = score.shape

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparsefuse.methods._base import Plane
-from sparsefuse.methods.focus._bands import Band, halved
+from sparsefuse.methods.focus._bands import Band
 from sparsefuse.transforms._filters import smooth
-from sparsefuse.transforms._pyramid import expand
+from sparsefuse.transforms._pyramid import expand, reduce
 
 _LEAST_RISE = 1.0  # From the dullest frame's energy to the sharpest's, in doublings
 _LEAST_FINENESS = 0.15  # Of the third band's energy. The rim of a blur has less in the first two.
@@ -30,7 +30,7 @@ class Depth:
         self._index[score > self._score] = index
         np.maximum(self._score, score, out=self._score)
         first, second, third = (band.energy() for band in bands[:3])
-        energy = np.log2(smooth(halved(halved(first) + second)) + self._floor)
+        energy = np.log2(smooth(reduce(reduce(first, 1) + second, 1)) + self._floor)
         if (cover := bands[2].frame.cover) is not None:
             energy[smooth(cover) < 0.25] = np.nan
         is_top, peak = energy > self._peak, np.fmax(self._peak, energy)

@@ -12,29 +12,31 @@ from sparsefuse.transforms._pyramid import expand
 
 
 class Pyramid:
-    def __init__(self, networks: Sequence[Sequence[Plane]], noise: float) -> None:
-        """The networks refine the first levels."""
+    def __init__(self, networks: Sequence[Sequence[Plane]], noise: float, n_channels: int) -> None:
+        """The networks refine the first levels. Only they need the luma that is judged."""
         self._networks, self._noise = networks, noise
+        self._summed = slice(0 if networks else -n_channels, None)
         self._levels: list[Sums] = []
 
     def add(self, bands: Sequence[Band]) -> None:
-        self._levels = self._levels or [
-            Sums(len(band.details), band.score.shape, has_spreads=at < len(self._networks))
-            for at, band in enumerate(bands)
-        ]
-        for sums, band in zip(self._levels, bands, strict=True):
-            sums.add(band)
+        for level, band in enumerate(bands):
+            band = band._replace(details=band.details[self._summed])
+            if level < len(self._levels):
+                self._levels[level].add(band)
+            else:
+                self._levels.append(Sums(band, has_spreads=level < len(self._networks)))
 
     def collapsed(self) -> Plane:
         fused = hints = None
         while self._levels:
             sums, level = self._levels.pop(), len(self._levels)
-            details = sums.details()
             if level < len(self._networks):
-                enlarged = np.zeros((N_HINTS, *details.shape[1:]), np.float32)
+                enlarged = np.zeros((N_HINTS, *sums.shape), np.float32)
                 if hints is not None:
                     add_enlarged(enlarged, hints, 1)
                 hints = corrections(sums, enlarged, self._networks[level], self._noise)
+            details = sums.finished()
+            if hints is not None:
                 details += hints[0]
             if fused is not None:
                 add_enlarged(details, fused, 1)
@@ -45,6 +47,6 @@ class Pyramid:
 
 def add_enlarged(planes: Plane, smaller: Plane, n_doublings: int) -> None:
     for plane, small in zip(planes, smaller, strict=True):
-        for left in reversed(range(n_doublings)):
-            small = expand(small, 1)[: -(-plane.shape[0] >> left), : -(-plane.shape[1] >> left)]
-        plane += small
+        for left in range(n_doublings - 1, 0, -1):
+            small = expand(small, 1, np.empty([-(-side >> left) for side in plane.shape], "f4"))
+        expand(small, 1, plane, onto=plane)

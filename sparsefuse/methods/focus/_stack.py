@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsefuse._numba.hints import use_widest_vectors
 from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse.image._luma import BLUE, RED, kernel_input, luma, luma_of, on_unit_scale
 from sparsefuse.methods._base import Job, Plane
@@ -108,6 +109,7 @@ def _thinned(grey: Plane, rgb: Plane | None, n_channels: int) -> Plane:
 
 @kernel
 def _fill(values: NDArray[Any], low: float, span: float, gains: Plane, planes: Plane) -> None:
+    use_widest_vectors()
     luma, first = planes[0], gains[0]
     if len(planes) == 1:
         for at in range(len(luma)):
@@ -124,5 +126,5 @@ def _fill(values: NDArray[Any], low: float, span: float, gains: Plane, planes: P
 @inlined
 def _scaled(value: Any, gain: Any) -> Any:
     """What was clipped stays white."""
-    whiteness = max(value - _NEAR_WHITE, _ZERO) / (_ONE - _NEAR_WHITE)
+    whiteness = max(value - _NEAR_WHITE, _ZERO) * (_ONE / (_ONE - _NEAR_WHITE))
     return min(value * (gain + max(_ONE - gain, _ZERO) * whiteness * whiteness), _ONE)

@@ -45,30 +45,33 @@ class Stacking(Method):
 
     def reduce(self, planes: Sequence[Plane], job: Job) -> Plane | Reduced:
         if self._keeps_fine:
-            return self._fine_levels(job)
+            rests, fine = self._fine_levels(job)
+            return Reduced(rests, np.concatenate(fine))
         return np.array(
             [bands[-1].frame.packed() for *_, bands in self._analysed(job, is_only_judged=True)]
         )
 
     def fuse_reduced(self, reduced: Sequence[Plane], job: Job) -> Plane:
         constants, noise = self._constants, self.stack.noise
-        pyramid = Pyramid(constants.networks[_N_FINE_LEVELS:], noise)
+        pyramid = Pyramid(constants.networks[_N_FINE_LEVELS:], noise, self.stack.n_channels)
         is_first = job.region[0].start == job.region[1].start == 0
         for at in range(len(self.stack.lit_frames(job.measures, is_told=is_first))):
             pyramid.add(bands_of(Frame.unpacked(reduced[at]), constants.coarse, noise))
         return pyramid.collapsed()[-self.stack.n_channels :]
 
     def fuse(self, planes: Sequence[Plane], job: Job) -> Composite:
-        n_channels, fine, coarse = self.stack.n_channels, job.fine, job.coarse
+        n_channels, coarse = self.stack.n_channels, job.coarse
         if coarse is None:
             job = job._replace(measures=self.measure(planes, job)[np.newaxis])
-        if fine is None:
-            rests, fine = self._fine_levels(job)
+        if job.fine is None:
+            rests, (channels, lows, highs, maps) = self._fine_levels(job)
             coarse = self.fuse_reduced(list(rests), job) if coarse is None else coarse
-        details, lows, highs = np.split(fine[: 3 * n_channels], 3)
-        add_enlarged(channels := details.copy(), coarse, _N_FINE_LEVELS)
+        else:
+            channels, lows, highs, maps = np.split(job.fine, n_channels * np.arange(1, 4))
+            channels, maps = channels.copy(), maps.copy()
+        add_enlarged(channels, coarse, _N_FINE_LEVELS)
         np.minimum(np.maximum(channels, lows, out=channels), highs, out=channels)
-        fused = Composite(channels, *fine[3 * n_channels :].copy())
+        fused = Composite(channels, *maps)
         if self.decision_map is not None:
             _retouch.retouch(fused, self.decision_map[job.region], self.stack, job)
         return fused
@@ -81,17 +84,17 @@ class Stacking(Method):
     def _keeps_fine(self) -> bool:
         return len(self.stack.gains) > _FEW_FRAMES
 
-    def _fine_levels(self, job: Job) -> Reduced:
+    def _fine_levels(self, job: Job) -> tuple[Plane, list[Plane]]:
         """Return what the fine bands leave of each frame; and their fusion, range and maps."""
         stack, shape, rests = self.stack, shape_of(job.region), None
-        pyramid = Pyramid(self._constants.networks[:_N_FINE_LEVELS], stack.noise)
+        pyramid = Pyramid(self._constants.networks[:_N_FINE_LEVELS], stack.noise, stack.n_channels)
         lit = stack.lit_frames(job.measures)
-        seen, depth = Range(stack.n_channels, shape), None
+        seen, depth = Range(shape), None
         if job.wants_depth or self.decision_map is not None:
             depth = Depth(shape, len(stack.gains), stack.noise)
         for index, opacity, (*bands, rest) in self._analysed(job):
             pyramid.add(bands)
-            seen.add(bands[0].frame.planes, opacity)
+            seen.add(bands[0].frame.planes[-stack.n_channels :], opacity)
             if depth:
                 depth.add(index, bands)
             packed = rest.frame.packed()
@@ -99,10 +102,11 @@ class Stacking(Method):
                 rests = np.empty((len(lit), *packed.shape), np.float32)
             rests[lit.index(index)] = packed
             del opacity, bands  # Or two frames would be held at once.
-        maps = [depth.indices()[np.newaxis], depth.depths()[np.newaxis]] if depth else []
-        fine = np.concatenate([pyramid.collapsed()[-stack.n_channels :], *seen.planes(), *maps])
+        *extremes, maps = seen.planes()
+        if depth:
+            maps = np.concatenate([maps, [depth.indices(), depth.depths()]])
         assert rests is not None
-        return Reduced(rests, fine)
+        return rests, [pyramid.collapsed()[-stack.n_channels :], *extremes, maps]
 
     def _analysed(
         self, job: Job, is_only_judged: bool = False

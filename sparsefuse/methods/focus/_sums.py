@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sparsefuse._numba.hints import use_widest_vectors
 from sparsefuse._numba.jit import kernel
 from sparsefuse._numba.powers import exp2
 from sparsefuse.methods._base import Plane
@@ -16,29 +17,37 @@ _EVERYWHERE = np.zeros((0, 0), np.float32)
 class Sums:
     """A softmax over the frames, which is rescaled whenever a frame tops all before it."""
 
-    def __init__(self, n_planes: int, shape: tuple[int, ...], has_spreads: bool) -> None:
-        self._weighted = np.zeros((3 + n_planes, *shape), np.float32)
-        """The top score; and the sums of the weights, of their squares and of each detail."""
-        self._weighted[0] = -_HUGE
+    def __init__(self, first: Band, has_spreads: bool) -> None:
+        self.shape = shape = first.score.shape
+        self._weights = np.empty((3, *shape), np.float32)
+        """The top score, and the sums of the weights and of their squares."""
+        np.multiply(*first.log_weights(), out=self._weights[0])
+        self._weights[1:] = 1
+        self._details = first.details.copy()
         self._spreads = np.zeros((4 * has_spreads, *shape), np.float32)
         """The sum, least and most of the luma's details, and their count."""
         self._spreads[1:2], self._spreads[2:3], self._n_frames = _HUGE, -_HUGE, 0
+        self._lines = np.empty((2, shape[1]), np.float32)
+        self._count(first)
 
     def add(self, band: Band) -> None:
-        lines, cover = np.empty((2, band.score.shape[1]), np.float32), band.frame.cover
-        _add_weighted(*band.log_weights(), band.details, lines, self._weighted)
+        _add_weighted(*band.log_weights(), band.details, self._lines, self._weights, self._details)
+        self._count(band)
+
+    def _count(self, band: Band) -> None:
         self._n_frames += 1
         if len(self._spreads):
-            _add_spreads(
-                band.details[0], _EVERYWHERE if cover is None else cover, lines[0], self._spreads
-            )
+            cover = _EVERYWHERE if band.frame.cover is None else band.frame.cover
+            _add_spreads(band.details[0], cover, self._lines[0], self._spreads)
 
-    def details(self) -> Plane:
-        return self._weighted[3:] / self._weighted[1]
+    def finished(self) -> Plane:
+        """Return the fused details, which take the place of their sums."""
+        return np.divide(self._details, self._weights[1], out=self._details)
 
     def evidence(self, rows: slice, noise: float) -> Plane:
         """The fused detail; the frames' mean, least and most, less that; and the noise left."""
-        (_, total, squares, detail), spreads = self._weighted[:4, rows], self._spreads[:, rows]
+        _, total, squares = self._weights[:, rows]
+        detail, spreads = self._details[0, rows], self._spreads[:, rows]
         out = np.empty((5, *total.shape), np.float32)
         out[0], out[1:4], out[4] = detail / total, spreads[:3], noise * np.sqrt(squares) / total
         out[1] /= np.maximum(spreads[3], 1)
@@ -54,25 +63,28 @@ class Range:
     What a frame holds past its edge counts too, since a range that narrowed there would be a seam.
     """
 
-    def __init__(self, n_channels: int, shape: tuple[int, ...]) -> None:
-        self._lows = np.full((n_channels, *shape), _HUGE)
-        self._highs, self._opacity = -self._lows, np.zeros(shape, np.float32)
-        self._is_covered = False
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._extremes: list[Plane] = []
+        self._opacity, self._is_covered = np.zeros(shape, np.float32), False
 
-    def add(self, planes: Plane, opacity: Plane | None) -> None:
-        _widen(planes[-len(self._lows) :], self._lows, self._highs)
+    def add(self, channels: Plane, opacity: Plane | None) -> None:
+        if self._extremes:
+            _widen(channels, *self._extremes)
+        else:
+            self._extremes = [channels.copy(), channels.copy()]
         self._is_covered |= opacity is None
         if opacity is not None and not self._is_covered:
             np.maximum(self._opacity, opacity, out=self._opacity)
 
     def planes(self) -> list[Plane]:
-        return [self._lows, self._highs, np.maximum(self._opacity, self._is_covered)[np.newaxis]]
+        return [*self._extremes, np.maximum(self._opacity, self._is_covered)[np.newaxis]]
 
 
 @kernel
 def _add_weighted(
-    scores: Plane, hardness: float, details: Plane, lines: Plane, sums: Plane
+    scores: Plane, hardness: float, details: Plane, lines: Plane, sums: Plane, fused: Plane
 ) -> None:
+    use_widest_vectors()
     height, width = scores.shape
     kept, weights = lines[0], lines[1]
     for row in range(height):
@@ -88,13 +100,14 @@ def _add_weighted(
             total[x] = kept[x] * total[x] + weights[x]
             squares[x] = kept[x] * kept[x] * squares[x] + weights[x] * weights[x]
         for plane in range(len(details)):
-            values, out = details[plane, row], sums[3 + plane, row]
+            values, out = details[plane, row], fused[plane, row]
             for x in range(width):
                 out[x] = kept[x] * out[x] + weights[x] * values[x]
 
 
 @kernel
 def _add_spreads(detail: Plane, cover: Plane, seen: Plane, sums: Plane) -> None:
+    use_widest_vectors()
     _, height, width = sums.shape
     seen[:] = _ONE
     for row in range(height):
@@ -117,6 +130,7 @@ def _add_spreads(detail: Plane, cover: Plane, seen: Plane, sums: Plane) -> None:
 
 @kernel
 def _widen(channels: Plane, lows: Plane, highs: Plane) -> None:
+    use_widest_vectors()
     for channel in range(len(channels)):
         for row in range(channels.shape[1]):
             values, low, high = channels[channel, row], lows[channel, row], highs[channel, row]
