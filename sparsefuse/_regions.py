@@ -69,6 +69,11 @@ def shifted(part: Region, outer: Region) -> Region:
     return rows, columns
 
 
+def picked(pixels: NDArray[Any], picks: Region) -> NDArray[Any]:
+    """Return `pixels[picks].copy()`, which with a step is several times slower in colour."""
+    return pixels[picks[0]].take(np.arange(pixels.shape[1])[picks[1]], axis=1)
+
+
 def mosaic(pieces: Sequence[NDArray[Any]], n_columns: int) -> NDArray[Any]:
     """Join pieces that come in reading order."""
     starts = range(0, len(pieces), n_columns)

@@ -3,6 +3,7 @@
 Such a border reaches a corner, is one flat value, and ends in a step along a few straight lines.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,8 +38,9 @@ def borders_of(
     overviews = [np.atleast_3d(each.overview.pixels) for each in surveys]
 
     def contrast(index: int, level: int, part: Any = ...) -> NDArray[Any]:
-        samples = np.abs(unit_range(overviews[index][part], windows[index]) - level)
-        return np.maximum.reduce(list(np.moveaxis(samples, -1, 0)))
+        channels = np.moveaxis(overviews[index][part], -1, 0)
+        furthest = functools.reduce(np.minimum if level else np.maximum, channels)
+        return np.abs(unit_range(furthest, windows[index]) - level)
 
     def is_lone(index: int, level: int, is_outside: NDArray[np.bool_]) -> bool:
         """What every source has is part of the scene."""

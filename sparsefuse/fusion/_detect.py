@@ -3,6 +3,7 @@
 `benchmarks/tasks.py` runs it over every research set.
 """
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -149,12 +150,16 @@ def _thumbnails(surveys: Sequence[Survey], levels: Sequence[Levels]) -> NDArray[
 
 def _cells(plane: NDArray[Any], counts: Any) -> NDArray[np.float64]:
     """Average the plane into cells so large that defocus hardly changes them."""
-    (height, width), (n_rows, n_columns) = plane.shape, np.minimum(plane.shape, counts)
+    rows, lefts, areas = _cell_layout(*plane.shape, *np.minimum(plane.shape, counts).tolist())
+    return np.add.reduceat(plane.take(rows, axis=0).sum(axis=0), lefts, axis=1) / areas
+
+
+@functools.lru_cache(maxsize=64)
+def _cell_layout(height: int, width: int, n_rows: int, n_columns: int) -> tuple[NDArray[Any], ...]:
     per_cell = min(-(-height // n_rows), 8)  # Eight rows of a cell are enough.
-    sampled = plane[(2 * np.arange(n_rows * per_cell) + 1) * height // (2 * n_rows * per_cell)]
-    strips = np.einsum("ijk->ik", sampled.reshape(n_rows, per_cell, width))
+    rows = (2 * np.arange(n_rows * per_cell) + 1) * height // (2 * n_rows * per_cell)
     edges = np.arange(n_columns + 1) * width // n_columns
-    return np.add.reduceat(strips, edges[:-1], axis=1) / (per_cell * np.diff(edges))
+    return rows.reshape(n_rows, per_cell).T, edges[:-1], per_cell * np.diff(edges)
 
 
 def _black_rim(planes: NDArray[Any]) -> float:
@@ -166,8 +171,9 @@ def _black_rim(planes: NDArray[Any]) -> float:
 
 def _gains(planes: NDArray[Any]) -> NDArray[Any]:
     """Return each plane's log brightness, where none is blown out."""
-    is_usable = planes.max(axis=0) <= max(0.9, np.quantile(planes.max(axis=0), 0.1))
-    return np.log(planes[:, is_usable].mean(axis=1) + 0.01)
+    brightest = planes.max(axis=0)
+    is_usable = brightest <= max(0.9, np.quantile(np.sort(brightest, axis=None), 0.1))
+    return np.log(planes.mean(axis=(1, 2), where=is_usable) + 0.01)
 
 
 def _matched(pair: Pair) -> Pair:
@@ -178,8 +184,8 @@ def _matched(pair: Pair) -> Pair:
 
 def _agree_in_colour(surveys: Sequence[Survey]) -> bool:
     def hues(survey: Survey) -> NDArray[Any]:
-        rgb = survey.overview.pixels.astype(np.float32)
-        return np.array([_cells(rgb[..., at] - rgb[..., 1], (8, 8)) for at in (0, 2)])
+        red, green, blue = np.moveaxis(survey.overview.pixels, 2, 0)
+        return np.array([_cells(np.subtract(x, green, dtype=np.float32), 8) for x in (red, blue)])
 
     first, last = hues(surveys[0]), hues(surveys[-1])
     return bool(np.sum((first - last) ** 2) < 0.15 * np.sum(first**2 + last**2))
@@ -216,6 +222,11 @@ def _shifted_together(*pair: NDArray[np.float64]) -> list[NDArray[np.float64]]:
 
 
 def _blurred(cells: NDArray[np.float64]) -> NDArray[np.float64]:
-    padded = np.pad(cells, [(0, 0), (1, 1), (1, 1)], "edge")
-    rows = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
-    return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
+    return _blur(cells.shape[1]) @ cells @ _blur(cells.shape[2])
+
+
+@functools.cache
+def _blur(length: int) -> NDArray[np.float64]:
+    """Return the matrix that averages three neighbours, with the ends replicated."""
+    matrix = np.eye(length) + np.eye(length, k=1) + np.eye(length, k=-1)
+    return (matrix + np.diag(3 - matrix.sum(axis=1))) / 3

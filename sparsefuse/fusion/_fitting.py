@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefuse._regions import Region, whole
+from sparsefuse._regions import Region, picked, whole
 from sparsefuse.fusion._runner import Runner
 from sparsefuse.fusion._scene import Scene
 from sparsefuse.image._luma import luma, unit_range
@@ -56,10 +56,13 @@ def _sample(scene: Scene, region: Region, n_threads: int) -> list[Any]:
     pieces: list[Any] = []
     for index, window in enumerate(scene.windows):
         pixels, opacity = scene.layer(index, region, n_threads)
-        if opacity is not None:
-            pixels = np.where((opacity > 0).T, pixels.T, window.low).T
-        pieces.append(luma(pixels, window, n_threads)[np.newaxis])
+        plane, rgb = luma(pixels, window, n_threads), None
         step = 1 if scene.method.cleans_colours else 2
-        is_wanted = scene.images[index].has_colour and (step == 1 or scene.task.chooses)
-        pieces.append(unit_range(pixels[::step, ::step], window)[np.newaxis] if is_wanted else None)
+        if scene.images[index].has_colour and (step == 1 or scene.task.chooses):
+            rgb = unit_range(picked(pixels, np.s_[::step, ::step]), window)
+        if opacity is not None:
+            plane[is_gap := opacity <= 0] = 0
+            if rgb is not None:
+                rgb[is_gap[::step, ::step]] = 0
+        pieces += plane[np.newaxis], None if rgb is None else rgb[np.newaxis]
     return pieces

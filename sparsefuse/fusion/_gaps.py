@@ -28,7 +28,8 @@ def continuation(overview: Layer) -> NDArray[Any] | None:
         return None if opacity is None else pixels
     from scipy.ndimage import distance_transform_edt
 
-    return pixels[tuple(distance_transform_edt(opacity == 0, None, False, True))]
+    rows, columns = distance_transform_edt(opacity == 0, None, False, True)
+    return pixels.reshape(-1, *pixels.shape[2:]).take(rows * pixels.shape[1] + columns, axis=0)
 
 
 def fill_from(small: Any, layer: Layer, region: Region, shape: tuple[int, int]) -> None:
@@ -37,7 +38,8 @@ def fill_from(small: Any, layer: Layer, region: Region, shape: tuple[int, int]) 
         np.arange(span.start, span.stop) * length // side
         for span, length, side in zip(region, small.shape, shape, strict=False)
     )
-    np.copyto(layer.pixels.T, small[rows][:, columns].T, where=np.transpose(layer.opacity == 0))
+    y, x = np.divmod(np.flatnonzero(layer.opacity == 0), len(columns))
+    layer.pixels[y, x] = small[rows[y], columns[x]]
 
 
 class Fading(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsefuse._regions import Grid, Region, mosaic
+from sparsefuse._regions import Grid, Region, mosaic, picked
 from sparsefuse.fusion._runner import Runner
 from sparsefuse.image import Image, Layer
 
@@ -36,8 +36,8 @@ class Survey(NamedTuple):
 
     def chroma(self) -> float:
         """Return the root mean square of the colours' differences from grey."""
-        some = np.atleast_3d(self.overview.pixels[::7, ::7]).astype(np.float64)
-        return float(np.sqrt(some.var(axis=2).mean()))
+        some = np.moveaxis(np.atleast_3d(self.overview.pixels[::7, ::7]), 2, 0)
+        return float(np.sqrt(some.astype(np.float64, order="C").var(axis=0).mean()))
 
     def supported(self, rows: slice = np.s_[:]) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return each 2 x 2 block's highest and lowest value, among which no lone pixel is."""
@@ -93,10 +93,10 @@ def _thinning(image: Image) -> int:
 def _survey_block(image: Image, block: Region, thinning: int, n_threads: int) -> Survey:
     pixels, opacity = image.read(block)
     steps = [step * thinning for step in overview_steps(image.shape)]
-    picks = tuple(
+    picks: Any = tuple(
         slice(-at.start % step, None, step) for at, step in zip(block, steps, strict=True)
     )
-    overview = Layer(pixels[picks].copy(), None if opacity is None else opacity[picks].copy())
+    overview = Layer(picked(pixels, picks), None if opacity is None else picked(opacity, picks))
     return Survey(overview, _extremes(pixels if opacity is None or opacity.any() else pixels[:0]))
 
 

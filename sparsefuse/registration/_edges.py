@@ -177,10 +177,8 @@ class _Tiles:
                     for at, length in zip((rows, columns), image.shape, strict=True)
                 )
                 inside = down[:, :, None] & across[:, None]
-                views = image[
-                    rows.clip(0, len(image) - 1)[:, :, None],
-                    columns.clip(0, image.shape[1] - 1)[:, None],
-                ]
+                rows, columns = rows.clip(0, len(image) - 1), columns.clip(0, image.shape[1] - 1)
+                views = image.take(rows[:, :, None] * image.shape[1] + columns[:, None])
             else:
                 cuts = [
                     warp(image, into @ similarity(1, 0, complex(x, y)), (size, size))
@@ -199,8 +197,11 @@ class _Tiles:
             fields(moving, matrix),
         )
         tiles = tiles - tiles.mean(axis=(1, 2), keepdims=True) * (tiles != 0)
-        spectra = np.fft.fft2(surroundings) * np.fft.fft2(tiles, surroundings.shape[1:]).conj()
-        self.surfaces = np.fft.ifft2(spectra).real[:, : 2 * _REACH + 1, : 2 * _REACH + 1]
+        shape, near = surroundings.shape[1:], slice(2 * _REACH + 1)
+        # Without a norm, NumPy's forward transform takes twice as long.
+        theirs, ours = (np.fft.fft2(each, shape, norm="ortho") for each in (surroundings, tiles))
+        columns = np.fft.ifft(theirs * ours.conj())[..., near]
+        self.surfaces = np.fft.ifft(columns, axis=1)[:, near].real * math.prod(shape)
 
     def best_similarity(self, chosen: Any = slice(None), *, survey: bool = False) -> Matrix:
         from scipy import ndimage

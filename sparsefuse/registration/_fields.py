@@ -23,13 +23,14 @@ def directions(image: Plane, same_sensor: bool, seen: Mask | None = None) -> Fie
     Across sensors an edge may be reversed, so angles are doubled. What is `seen` sets how strong an
     edge must be to count fully.
     """
-    field = np.empty((image.shape[0] - 2, image.shape[1] - 2), np.complex64)
-    field.real, field.imag = image[1:-1, 2:] - image[1:-1, :-2], image[2:, 1:-1] - image[:-2, 1:-1]
-    energy = field.real**2 + field.imag**2
+    across, down = image[1:-1, 2:] - image[1:-1, :-2], image[2:, 1:-1] - image[:-2, 1:-1]
+    energy = across**2 + down**2
     energy += (
         np.sqrt(energy[seen] if seen is not None and seen.any() else energy).mean() ** 2 + 1e-9
     )
-    return field / np.sqrt(energy) if same_sensor else field * field / energy
+    field, lengths = np.empty(energy.shape, np.complex64), np.sqrt(energy, out=energy)
+    field.real, field.imag = across / lengths, down / lengths
+    return field if same_sensor else field * field
 
 
 def edge_field(image: Pyramid, matrix: Matrix, shape: tuple[int, ...]) -> Field:

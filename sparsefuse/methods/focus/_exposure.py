@@ -29,28 +29,34 @@ def gains_of(samples: Sequence[Plane]) -> NDArray[np.float32]:
 def _block_levels(pieces: Plane) -> Plane:
     """From (n_pieces, height, width, n_channels) to (n_blocks, n_channels)."""
     light = pieces**_GAMMA
-    for axis in 1, 2:
-        count = max(light.shape[axis] // _BLOCK, min(light.shape[axis] // 8, 2), 1)
-        blocks = np.array_split(light, count, axis)
-        light = np.stack([block.mean(axis) for block in blocks], axis)
+    for side in pieces.shape[1:3]:
+        count = max(side // _BLOCK, min(side // 8, 2), 1)
+        blocks = np.array_split(np.ascontiguousarray(light), count, 1)
+        light = np.stack([block.mean(1) for block in blocks], 2)
     return light.reshape(-1, light.shape[-1]) ** (1 / _GAMMA)
+
+
+def _median(values: NDArray[Any], axis: int = 0) -> NDArray[Any]:
+    """Keep the axis. For so few values, `np.median` takes several times as long."""
+    ordered, count = np.sort(values, axis), values.shape[axis]
+    return (ordered.take([(count - 1) // 2], axis) + ordered.take([count // 2], axis)) / 2
 
 
 def _excess(levels: Plane) -> NDArray[Any]:
     """From (n_frames, n_blocks) to how much brighter than usual each frame is, as a logarithm."""
-    usual = np.median(levels, axis=0)
+    usual = _median(levels)[0]
     is_usable = (usual > _USABLE[0]) & (usual < _USABLE[1])
     if is_usable.sum() < _LEAST_BLOCKS:
         return np.zeros(len(levels))
     ratios = np.log(levels[:, is_usable] / usual[is_usable] + 1e-6)
     for _ in range(3):
-        excess = np.median(ratios, axis=1, keepdims=True)
-        ratios -= np.median(ratios - excess, axis=0)
+        excess = _median(ratios, axis=1)
+        ratios -= _median(ratios - excess)
     for _ in range(3):  # Blocks that defocus hardly changes say most.
         misses = np.abs(ratios - excess)
         weights = 1 / (misses**2 + np.mean(misses, axis=0) ** 2 + _STEADY**2)
         excess = np.average(ratios, axis=1, weights=weights, keepdims=True)
-    ratios, excess = ratios - np.median(excess), (excess - np.median(excess))[:, 0]
+    ratios, excess = ratios - _median(excess), (excess - _median(excess))[:, 0]
     agrees = np.abs(ratios - excess[:, np.newaxis]) < np.abs(excess[:, np.newaxis])
     is_sure = (
         np.average(agrees, axis=1, weights=1 / (np.mean(misses, axis=0) + _STEADY)) > _AGREEING
@@ -64,6 +70,7 @@ def dim_frames(samples: Sequence[Plane]) -> dict[int, float]:
     Nearly all of such a frame is darker than the others' background. With each comes the most that
     its brightest spot can be, unless it holds something of its own.
     """
-    middles, tops = np.transpose([np.quantile(x.ravel()[::7], [0.5, 0.99]) for x in samples])
+    ordered = (np.sort(x.ravel()[::7]) for x in samples)  # Quicker than selecting several
+    middles, tops = np.transpose([np.quantile(x, [0.5, 0.99]) for x in ordered])
     dark = np.quantile(middles, 0.5, method="higher") / 3
     return {int(at): min(dark, 2 * tops[at]) for at in np.flatnonzero(tops < dark)}

@@ -18,12 +18,13 @@ class Sums:
     """A softmax over the frames, which is rescaled whenever a frame tops all before it."""
 
     def __init__(self, first: Band, has_spreads: bool) -> None:
+        """The first band's details are added to in place."""
         self.shape = shape = first.score.shape
         self._weights = np.empty((3, *shape), np.float32)
         """The top score, and the sums of the weights and of their squares."""
         np.multiply(*first.log_weights(), out=self._weights[0])
         self._weights[1:] = 1
-        self._details = first.details.copy()
+        self._details = first.details
         self._spreads = np.zeros((4 * has_spreads, *shape), np.float32)
         """The sum, least and most of the luma's details, and their count."""
         self._spreads[1:2], self._spreads[2:3], self._n_frames = _HUGE, -_HUGE, 0
