@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsefuse._numba.hints import use_widest_vectors
-from sparsefuse._numba.jit import inlined, kernel
+from sparsefuse._numba.jit import inlined, kernel, subroutine
 from sparsefuse._threads import over_rows
 from sparsefuse.transforms._filters import mirror
 
@@ -106,27 +106,37 @@ def _expand(
     lines: NDArray[Any],
     out: NDArray[Any],
 ) -> None:
-    """Mirroring the zero-filled image repeats the last sample, but not the first."""
+    use_widest_vectors()
+    line, doubled, width = lines[0], lines[1], out.shape[1]
+    for row in range(len(out)):
+        expand_row(image, top + row, line, doubled)
+        if len(onto):
+            base = onto[row]
+            for x in range(width):
+                doubled[x] = base[x] + gain * doubled[x]
+        result = out[row]
+        for x in range(width):  # Apart, as arrays that overlap would not use vectors.
+            result[x] = doubled[x]
+
+
+@subroutine
+def expand_row(image: NDArray[Any], row: int, line: NDArray[Any], out: NDArray[Any]) -> None:
+    """Mirroring the zero-filled image repeats the last sample, but not the first.
+
+    `line` is scratch, two longer than the image is wide.
+    """
     use_widest_vectors()
     height, width = image.shape
-    line, doubled = lines[0], lines[1]
-    for row in range(top, top + len(out)):
-        above, level = image[mirror(row // 2 - 1, height)], image[row // 2]
-        below, result = image[min(row // 2 + 1, height - 1)], out[row - top]
-        if row % 2:
-            for x in range(width):
-                line[x + 1] = _4 * (level[x] + below[x])
-        else:
-            for x in range(width):
-                line[x + 1] = (above[x] + below[x]) + _6 * level[x]
-        line[0], line[width + 1] = line[mirror(-1, width) + 1], line[width]
+    above, level = image[mirror(row // 2 - 1, height)], image[row // 2]
+    below = image[min(row // 2 + 1, height - 1)]
+    if row % 2:
         for x in range(width):
-            before, here, after = line[x], line[x + 1], line[x + 2]
-            doubled[2 * x] = ((before + after) + _6 * here) * _64TH
-            doubled[2 * x + 1] = _4 * (here + after) * _64TH
-        if len(onto):
-            base = onto[row - top]
-            for x in range(len(result)):
-                doubled[x] = base[x] + gain * doubled[x]
-        for x in range(len(result)):  # Apart, as arrays that overlap would not use vectors.
-            result[x] = doubled[x]
+            line[x + 1] = _4 * (level[x] + below[x])
+    else:
+        for x in range(width):
+            line[x + 1] = (above[x] + below[x]) + _6 * level[x]
+    line[0], line[width + 1] = line[mirror(-1, width) + 1], line[width]
+    for x in range(width):
+        before, here, after = line[x], line[x + 1], line[x + 2]
+        out[2 * x] = ((before + after) + _6 * here) * _64TH
+        out[2 * x + 1] = _4 * (here + after) * _64TH

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparsefuse._numba.hints import use_widest_vectors
 from sparsefuse._numba.jit import kernel
@@ -79,7 +80,7 @@ def bands_of(
 ) -> list[Band]:
     """The last band is all that is left. The frame's energy and votes are added to in place.
 
-    If it `is_only_judged`, only the last band is wanted, and the others are unfinished.
+    If it `is_only_judged`, only its luma gets details.
     """
     level, (height, width) = levels[0], frame.energy.shape
     if len(levels) == 1:
@@ -93,8 +94,7 @@ def bands_of(
     _score(details[0], constants, line, frame.energy, frame.votes, score)
     smaller = Frame(planes, cover, reduce(frame.energy, 1), reduce(frame.votes, 1))
     coarser = bands_of(smaller, levels[1:], noise, is_only_judged)
-    if not is_only_judged:
-        expand(coarser[0].score, 1, score, onto=score, gain=level.context)
+    expand(coarser[0].score, 1, score, onto=score, gain=level.context)
     for lines in score, score.T:
         if margin := min(level.margin, (len(lines) - 1) // 2):
             lines[:margin], lines[-margin:] = lines[margin], lines[-margin - 1]
@@ -112,6 +112,10 @@ def without_rim(opacity: Plane | None) -> Plane | None:
     return np.maximum(cover, _RIM_COVER * opacity, out=cover)
 
 
+def lacks_detail(cover: Plane) -> NDArray[np.bool_]:
+    return cover < min(cover.max(), 1e-4)
+
+
 def _split(
     planes: Plane, cover: Plane | None, is_only_judged: bool
 ) -> tuple[Plane, Plane, Plane | None]:
@@ -125,7 +129,7 @@ def _split(
     for plane, small, detail in zip(planes, smaller, details, strict=False):
         expand(small, 1, detail, onto=plane, gain=-1)
     if cover is not None:
-        np.copyto(details, 0, where=cover < min(cover.max(), 1e-4))
+        np.copyto(details, 0, where=lacks_detail(cover))
     return details, smaller, None if cover is None else less_cover
 
 

@@ -15,6 +15,8 @@ from sparsefuse.methods.focus import _retouch
 from sparsefuse.methods.focus._bands import Band, Frame, bands_of, without_rim
 from sparsefuse.methods.focus._constants import Constants, constants_for
 from sparsefuse.methods.focus._depth import Depth
+from sparsefuse.methods.focus._few import fused_onto
+from sparsefuse.methods.focus._maps import Maps
 from sparsefuse.methods.focus._pyramid import Pyramid, add_enlarged
 from sparsefuse.methods.focus._stack import Stack
 from sparsefuse.methods.focus._sums import Range
@@ -45,8 +47,7 @@ class Stacking(Method):
 
     def reduce(self, planes: Sequence[Plane], job: Job) -> Plane | Reduced:
         if self._keeps_fine:
-            rests, fine = self._fine_levels(job)
-            return Reduced(rests, np.concatenate(fine))
+            return self._fine_levels(job)
         return np.array(
             [bands[-1].frame.packed() for *_, bands in self._analysed(job, is_only_judged=True)]
         )
@@ -60,18 +61,9 @@ class Stacking(Method):
         return pyramid.collapsed()[-self.stack.n_channels :]
 
     def fuse(self, planes: Sequence[Plane], job: Job) -> Composite:
-        n_channels, coarse = self.stack.n_channels, job.coarse
-        if coarse is None:
+        if job.coarse is None:
             job = job._replace(measures=self.measure(planes, job)[np.newaxis])
-        if job.fine is None:
-            rests, (channels, lows, highs, maps) = self._fine_levels(job)
-            coarse = self.fuse_reduced(list(rests), job) if coarse is None else coarse
-        else:
-            channels, lows, highs, maps = np.split(job.fine, n_channels * np.arange(1, 4))
-            channels, maps = channels.copy(), maps.copy()
-        add_enlarged(channels, coarse, _N_FINE_LEVELS)
-        np.minimum(np.maximum(channels, lows, out=channels), highs, out=channels)
-        fused = Composite(channels, *maps)
+        fused = self._fused_in_turn(job) if self._keeps_fine else self._fused_at_once(job)
         if self.decision_map is not None:
             _retouch.retouch(fused, self.decision_map[job.region], self.stack, job)
         return fused
@@ -84,29 +76,48 @@ class Stacking(Method):
     def _keeps_fine(self) -> bool:
         return len(self.stack.gains) > _FEW_FRAMES
 
-    def _fine_levels(self, job: Job) -> tuple[Plane, list[Plane]]:
+    def _fused_at_once(self, job: Job) -> Composite:
+        maps, frames, coarse = self._maps(job), [], job.coarse
+        for index, opacity, bands in self._analysed(job, is_only_judged=True):
+            maps.add(index, opacity, bands[:-1])
+            frames.append(bands)
+        if coarse is None:
+            coarse = self.fuse_reduced([bands[-1].frame.packed() for bands in frames], job)
+        return Composite(fused_onto(coarse, frames), *maps.planes())
+
+    def _fused_in_turn(self, job: Job) -> Composite:
+        n_channels, fine, coarse = self.stack.n_channels, job.fine, job.coarse
+        if fine is None:
+            rests, fine = self._fine_levels(job)
+            coarse = self.fuse_reduced(list(rests), job)
+        details, lows, highs = np.split(fine[: 3 * n_channels], 3)
+        add_enlarged(channels := details.copy(), coarse, _N_FINE_LEVELS)
+        np.minimum(np.maximum(channels, lows, out=channels), highs, out=channels)
+        return Composite(channels, *fine[3 * n_channels :].copy())
+
+    def _maps(self, job: Job) -> Maps:
+        stack, shape = self.stack, shape_of(job.region)
+        is_wanted = job.wants_depth or self.decision_map is not None
+        return Maps(shape, Depth(shape, len(stack.gains), stack.noise) if is_wanted else None)
+
+    def _fine_levels(self, job: Job) -> Reduced:
         """Return what the fine bands leave of each frame; and their fusion, range and maps."""
-        stack, shape, rests = self.stack, shape_of(job.region), None
+        stack, rests = self.stack, None
         pyramid = Pyramid(self._constants.networks[:_N_FINE_LEVELS], stack.noise, stack.n_channels)
         lit = stack.lit_frames(job.measures)
-        seen, depth = Range(shape), None
-        if job.wants_depth or self.decision_map is not None:
-            depth = Depth(shape, len(stack.gains), stack.noise)
+        seen, maps = Range(stack.n_channels, shape_of(job.region)), self._maps(job)
         for index, opacity, (*bands, rest) in self._analysed(job):
+            maps.add(index, opacity, bands)
             pyramid.add(bands)
-            seen.add(bands[0].frame.planes[-stack.n_channels :], opacity)
-            if depth:
-                depth.add(index, bands)
+            seen.add(bands[0].frame.planes)
             packed = rest.frame.packed()
             if rests is None:
                 rests = np.empty((len(lit), *packed.shape), np.float32)
             rests[lit.index(index)] = packed
             del opacity, bands  # Or two frames would be held at once.
-        *extremes, maps = seen.planes()
-        if depth:
-            maps = np.concatenate([maps, [depth.indices(), depth.depths()]])
         assert rests is not None
-        return rests, [pyramid.collapsed()[-stack.n_channels :], *extremes, maps]
+        channels = pyramid.collapsed()[-stack.n_channels :]
+        return Reduced(rests, np.stack([*channels, *seen.lows, *seen.highs, *maps.planes()]))
 
     def _analysed(
         self, job: Job, is_only_judged: bool = False

@@ -59,26 +59,16 @@ class Sums:
 
 
 class Range:
-    """The least and most of each channel, and the most cover.
+    """The least and most of each channel.
 
     What a frame holds past its edge counts too, since a range that narrowed there would be a seam.
     """
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self._extremes: list[Plane] = []
-        self._opacity, self._is_covered = np.zeros(shape, np.float32), False
+    def __init__(self, n_channels: int, shape: tuple[int, ...]) -> None:
+        self.lows, self.highs = (np.full((n_channels, *shape), x) for x in (_HUGE, -_HUGE))
 
-    def add(self, channels: Plane, opacity: Plane | None) -> None:
-        if self._extremes:
-            _widen(channels, *self._extremes)
-        else:
-            self._extremes = [channels.copy(), channels.copy()]
-        self._is_covered |= opacity is None
-        if opacity is not None and not self._is_covered:
-            np.maximum(self._opacity, opacity, out=self._opacity)
-
-    def planes(self) -> list[Plane]:
-        return [*self._extremes, np.maximum(self._opacity, self._is_covered)[np.newaxis]]
+    def add(self, planes: Plane) -> None:
+        _widen(planes[-len(self.lows) :], self.lows, self.highs)
 
 
 @kernel
