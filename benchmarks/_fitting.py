@@ -7,7 +7,7 @@ import torch
 from scipy import ndimage
 from torch.nn import functional
 
-from sparsefuse.transforms._pyramid import even_sided, expand, reduce
+from sparsefuse.transforms._pyramid import expand, reduce
 
 
 @functools.cache
@@ -17,7 +17,7 @@ def _matrix(step, length):
         margin = min(step, (length - 1) // 2)
         return torch.eye(length)[np.arange(length).clip(margin, length - 1 - margin)]
     function = {
-        "reduce": lambda image: reduce(even_sided(image), 1),
+        "reduce": lambda image: reduce(image, 1),
         "expand": lambda image: expand(image, 1)[:length],
         "smooth": lambda image: ndimage.correlate1d(image, [0.25, 0.5, 0.25], 0, mode="nearest"),
     }[step]

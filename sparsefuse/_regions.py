@@ -71,6 +71,8 @@ def shifted(part: Region, outer: Region) -> Region:
 
 def picked(pixels: NDArray[Any], picks: Region) -> NDArray[Any]:
     """Return `pixels[picks].copy()`, which with a step is several times slower in colour."""
+    if pixels.ndim == 2 or picks[1].step == 1:
+        return pixels[picks].copy()
     return pixels[picks[0]].take(np.arange(pixels.shape[1])[picks[1]], axis=1)
 
 

@@ -3,11 +3,12 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
+
+_intrinsic: Any = extending.intrinsic
 
 
-@intrinsic
+@_intrinsic
 def use_widest_vectors(_: Any) -> Any:
     """Let the calling kernel's loops fill 512-bit registers, of which LLVM would use half."""
 
@@ -19,7 +20,7 @@ def use_widest_vectors(_: Any) -> Any:
     return types.none(), build
 
 
-@intrinsic
+@_intrinsic
 def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
     """Return `left * right + addend` in float32, by one instruction if the processor has it."""
 

@@ -91,10 +91,10 @@ def _outline(contrast: NDArray[Any]) -> Border | None:
         length = round(float(np.hypot(*(end - start))))
         if length < min(contrast.shape) / 8:
             continue
-        within, beyond = (_along(contrast, start, end, line[:2] * x, length) for x in (-2.5, 1.5))
+        beyond = _along(contrast, start, end, line[:2] * 1.5, length)
         if (
             len(beyond) > length / 2
-            and np.mean(within > _STEP) > 0.9
+            and np.mean(_along(contrast, start, end, line[:2] * -2.5, length) > _STEP) > 0.9
             and np.median(beyond) <= _FLAT
         ):
             lines.append(line + np.array([0, 0, 2]))  # Interpolation dims the last pixels.
@@ -108,5 +108,6 @@ def _outline(contrast: NDArray[Any]) -> Border | None:
 
 
 def _along(values: NDArray[Any], start: Any, end: Any, offset: Any, count: int) -> NDArray[Any]:
-    places = np.rint(np.linspace(start, end, count) + offset).astype(int)
+    steps = np.multiply.outer(np.arange(count), (end - start) / (count - 1))
+    places = np.rint(steps + start + offset).astype(int)
     return values[*places[((places >= 0) & (places < values.shape)).all(axis=1)].T]

@@ -104,16 +104,15 @@ def blend(
         settings = settings._replace(levels=settings.levels[:_N_FINE_LEVELS])
     gradients = settings.merit(views, job.n_threads)
     blended = _blended(planes, views, gradients, codes, settings, base, job.n_threads)[0]
-    fused = np.empty_like(planes[0])
+    fused = np.empty_like(blended)
 
     def limit(rows: slice) -> None:
         darkest, brightest = (
             functools.reduce(each, (plane[rows] for plane in planes))
             for each in (np.minimum, np.maximum)
         )
-        if settings.yielding:
-            _ease(blended[rows], brightest)
-        _limit(blended[rows], darkest, brightest, fused[rows])
+        flat = (each.reshape(-1) for each in (blended[rows], darkest, brightest))
+        _limit(*flat, bool(settings.yielding), fused[rows].reshape(-1))
 
     over_rows(limit, fused.shape, job.n_threads)
     return fused
@@ -222,22 +221,18 @@ def _energy(down: float, across: float) -> Any:
 
 
 @kernel
-def _ease(blended: Plane, brightest: Plane) -> None:
-    use_widest_vectors()
-    for row in range(len(brightest)):
-        values, highs = blended[row], brightest[row]
-        for x in range(len(highs)):
-            over = max(values[x] - highs[x], np.float32(0))
-            room = max(min(_WHITE - highs[x], highs[x] + highs[x]), np.float32(1e-6))
-            values[x] += over * room / np.sqrt(room * room + over * over) - over
-
-
-@kernel
-def _limit(blended: Plane, darkest: Plane, brightest: Plane, out: Plane) -> None:
+def _limit(blended: Plane, darkest: Plane, brightest: Plane, eases: bool, out: Plane) -> None:
     """Halos are overshoot. Allow little beyond the sources, and none on a black background."""
     use_widest_vectors()
-    for row in range(out.shape[0]):
-        for x in range(out.shape[1]):
-            bright = brightest[row, x]
-            ceiling = bright + min(np.float32(2) * abs(bright), np.float32(0.25))
-            out[row, x] = min(max(blended[row, x], darkest[row, x] - np.float32(0.125)), ceiling)
+    for at in range(len(out)):
+        bright = brightest[at]
+        value = _eased(blended[at], bright) if eases else blended[at]
+        ceiling = bright + min(np.float32(2) * abs(bright), np.float32(0.25))
+        out[at] = min(max(value, darkest[at] - np.float32(0.125)), ceiling)
+
+
+@inlined
+def _eased(value: Any, bright: Any) -> Any:
+    over = max(value - bright, np.float32(0))
+    room = max(min(_WHITE - bright, bright + bright), np.float32(1e-6))
+    return value + (over * room / np.sqrt(room * room + over * over) - over)
