@@ -135,6 +135,16 @@ def test_pyramid_steps_match_scipy(shape):
     assert_allclose(pyramid.expand(small, 1), 4 * blur(spread), atol=1e-6)
 
 
+@given(shapes)
+def test_pyramid_steps_take_odd_sides_and_strips(shape):
+    image, top = noise(shape).astype(np.float32), shape[0] // 2
+    small = pyramid.reduce(image, 1)
+    assert np.array_equal(small, pyramid.reduce(pyramid.even_sided(image), 1))
+    band = image - pyramid.expand(small, 1)[: shape[0], : shape[1]]
+    strip = image[top:]
+    assert np.array_equal(pyramid.expand(small, 1, strip, onto=strip, gain=-1, top=top), band[top:])
+
+
 @given(shapes | st.just((700, 1600)), st.integers(1, 80))
 def test_box_mean_matches_scipy(shape, radius):
     image = noise(shape)
