@@ -3,6 +3,7 @@
 Such a border reaches a corner, is one flat value, and ends in a step along a few straight lines.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,8 +38,9 @@ def borders_of(
     overviews = [np.atleast_3d(each.overview.pixels) for each in surveys]
 
     def contrast(index: int, level: int, part: Any = ...) -> NDArray[Any]:
-        samples = np.abs(unit_range(overviews[index][part], windows[index]) - level)
-        return np.maximum.reduce(list(np.moveaxis(samples, -1, 0)))
+        channels = np.moveaxis(overviews[index][part], -1, 0)
+        furthest = functools.reduce(np.minimum if level else np.maximum, channels)
+        return np.abs(unit_range(furthest, windows[index]) - level)
 
     def is_lone(index: int, level: int, is_outside: NDArray[np.bool_]) -> bool:
         """What every source has is part of the scene."""
@@ -89,10 +91,10 @@ def _outline(contrast: NDArray[Any]) -> Border | None:
         length = round(float(np.hypot(*(end - start))))
         if length < min(contrast.shape) / 8:
             continue
-        within, beyond = (_along(contrast, start, end, line[:2] * x, length) for x in (-2.5, 1.5))
+        beyond = _along(contrast, start, end, line[:2] * 1.5, length)
         if (
             len(beyond) > length / 2
-            and np.mean(within > _STEP) > 0.9
+            and np.mean(_along(contrast, start, end, line[:2] * -2.5, length) > _STEP) > 0.9
             and np.median(beyond) <= _FLAT
         ):
             lines.append(line + np.array([0, 0, 2]))  # Interpolation dims the last pixels.
@@ -106,5 +108,6 @@ def _outline(contrast: NDArray[Any]) -> Border | None:
 
 
 def _along(values: NDArray[Any], start: Any, end: Any, offset: Any, count: int) -> NDArray[Any]:
-    places = np.rint(np.linspace(start, end, count) + offset).astype(int)
+    steps = np.multiply.outer(np.arange(count), (end - start) / (count - 1))
+    places = np.rint(steps + start + offset).astype(int)
     return values[*places[((places >= 0) & (places < values.shape)).all(axis=1)].T]
