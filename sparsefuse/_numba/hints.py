@@ -1,4 +1,4 @@
-"""What LLVM will not do to a plain loop unless it is told."""
+"""Telling LLVM how to treat plain loops."""
 
 from typing import Any
 
@@ -15,6 +15,17 @@ def use_widest_vectors(_: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         # llvmlite's own `add` knows no attribute that has a value.
         set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return context.get_dummy_value()
+
+    return types.none(), build
+
+
+@_intrinsic
+def leave_loops(_: Any) -> Any:
+    """Keep the calling kernel's loops from being unrolled, where they are short and in vectors."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.function.attributes.add("optsize")
         return context.get_dummy_value()
 
     return types.none(), build

@@ -183,16 +183,6 @@ def item(_: Any, array: Any, index: Any) -> Any:
 
 
 @_intrinsic
-def leave_loops(_: Any) -> Any:
-    """Keep LLVM from unrolling this kernel's loops, where they are short and already in vectors."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.function.attributes.add("optsize")
-
-    return types.void(), build
-
-
-@_intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to bring a line into the second cache. It need not lie within the array."""
 

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsefuse._numba import simd
+from sparsefuse._numba import hints, simd
 from sparsefuse._numba.jit import inlined, kernel
 from sparsefuse._numba.matmul import WIDE, WIDTH
 from sparsefuse._numba.references import by_reference
@@ -57,7 +57,7 @@ def pursue(
 
     Return how many miss `max_error`, or -1 if any is not finite.
     """
-    simd.leave_loops()
+    hints.leave_loops()
     atoms, work = by_reference(atoms), by_reference(work)
     n_signals, n_unmet = signals.shape[1], 0
     for first in range(0, n_signals, LANES):
