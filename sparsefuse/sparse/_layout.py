@@ -15,7 +15,7 @@ ZERO_ROWS = 3
 """Above the Cholesky factor, so that any number of its rows can be read four at a time."""
 BLOCK = 128
 """Atoms scored at once. Dictionaries are padded to a multiple."""
-SHARED_ROWS = 32
+SHARED_ROWS = 64
 """Of the factor, in which signals share vectors. In later rows a signal fills them alone."""
 PANEL = 64 if REGISTER_BYTES == 64 else 16
 """Atoms correlated at once. Four signals' int32 sums take half of the registers."""

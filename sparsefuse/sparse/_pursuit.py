@@ -39,7 +39,8 @@ from sparsefuse.sparse._layout import (
 )
 
 _HEADROOM = 1.25  # Coefficients up to this many times a signal's norm fit in int16.
-_LEAST_SHARE = 1 / 40**2  # Of a signal's energy. A smaller residual has too few digits.
+_LEAST_SHARE = 1 / 40  # Of a signal's norm. A smaller residual has too few digits.
+_SMALL = 2**15  # Values in a dictionary
 
 
 @kernel
@@ -104,7 +105,7 @@ def _advance(active: int, fresh: int, atoms: Atoms, work: Workspace) -> int:
         n_chosen += 1
         if n_chosen == len(work.support):
             break
-        finished, inexact = _review(n_chosen, work)
+        finished, inexact = _review(n_chosen, atoms, work)
         rebased, unscored, active = 0, active, active & ~finished
         inexact = active & inexact if n_chosen <= atoms.max_pending else active
     return spent
@@ -114,6 +115,8 @@ def _advance(active: int, fresh: int, atoms: Atoms, work: Workspace) -> int:
 def _worth_rebasing(n_chosen: int, atoms: Atoms, work: Workspace) -> int:
     """Shortlists lengthen as a residual shrinks. A rebase is due once they would cost as much."""
     (n_atoms, n_features), itemsize = atoms.rows.shape, atoms.rows.itemsize
+    if atoms.rows.size <= _SMALL:  # See `_review`.
+        return 0
     # Costs are in bytes read.
     rebasing = n_features * (n_chosen * itemsize + n_atoms)
     checking = 250 + 32 * n_chosen + n_features * itemsize
@@ -285,12 +288,15 @@ def _energy_left(work: Workspace) -> tuple[Any, Any]:
 
 
 @inlined
-def _review(n_chosen: int, work: Workspace) -> tuple[int, int]:
+def _review(n_chosen: int, atoms: Atoms, work: Workspace) -> tuple[int, int]:
     """Round the coefficients to int16; return the lanes that are finished, and those to rebase."""
     strongest, doubt = _energy_left(work)
     overflowed = screen.round_coefs(n_chosen, work)
     bases, goals = simd.load(work.bases, (), LANES), simd.load(work.goals, (), LANES)
-    inexact = simd.maximum(goals, bases * _LEAST_SHARE) >= strongest - doubt
+    # Shortlists lengthen with each atom. Where a rebase is cheap, it pays not to wait for that.
+    is_early = atoms.rows.size <= _SMALL and len(work.support) - n_chosen >= 8
+    shrinkage = (5 + n_chosen) / 150 if is_early else _LEAST_SHARE
+    inexact = simd.maximum(goals, bases * (shrinkage * shrinkage)) >= strongest - doubt
     return goals >= strongest + doubt, inexact | overflowed
 
 

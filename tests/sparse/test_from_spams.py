@@ -34,6 +34,8 @@ def quiet_spams():
     spams = pytest.importorskip("spams")
     names = "lasso", "lassoMask", "omp", "ompMask", "somp", "trainDL", "nnsc", "nmf"
     calls = {x: functools.partial(getattr(spams, x), numThreads=1) for x in names}
+    for name in "omp", "ompMask":  # A limit that is left out may give empty codes.
+        calls[name] = functools.partial(calls[name], L=2**10, eps=0.0, lambda1=0.0)
     calls["trainDL"] = functools.partial(calls["trainDL"], verbose=False, batchsize=512)
     return SimpleNamespace(**calls)
 
