@@ -40,6 +40,7 @@ def prepare_atoms(
         coarse_error=0.0,
         columns=simd.aligned_zeros((n_features * has_columns, n_columns | WIDTH), dtype),
         n_columns=n_columns * has_columns,
+        is_small=n_atoms * n_features <= 2**15,
         max_pending=_max_pending(n_atoms, n_features, itemsize) if n_gram else 0,
         gram=simd.aligned((n_gram * is_exact, n_atoms + WIDTH), dtype),
         # An odd stride spreads a column over the cache.

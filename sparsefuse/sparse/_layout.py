@@ -38,6 +38,7 @@ class Atoms(NamedTuple):
     coarse_error: float  # The largest norm of what rounding added to an atom there
     columns: NDArray[Any]  # (n_features, n_atoms) if they are few, or else no rows
     n_columns: int  # Of those, without the gap that spreads them over the cache
+    is_small: bool  # A rebase is then cheap enough to keep the shortlists short.
     max_pending: int  # Past this, correlating afresh is cheaper than a Gram row for each atom.
     gram: NDArray[Any]  # (n_atoms, n_atoms), or no rows where it would not pay
     coarse_gram: NDArray[np.int16]

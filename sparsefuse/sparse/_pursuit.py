@@ -40,7 +40,6 @@ from sparsefuse.sparse._layout import (
 
 _HEADROOM = 1.25  # Coefficients up to this many times a signal's norm fit in int16.
 _LEAST_SHARE = 1 / 40  # Of a signal's norm. A smaller residual has too few digits.
-_SMALL = 2**15  # Values in a dictionary
 
 
 @kernel
@@ -115,7 +114,7 @@ def _advance(active: int, fresh: int, atoms: Atoms, work: Workspace) -> int:
 def _worth_rebasing(n_chosen: int, atoms: Atoms, work: Workspace) -> int:
     """Shortlists lengthen as a residual shrinks. A rebase is due once they would cost as much."""
     (n_atoms, n_features), itemsize = atoms.rows.shape, atoms.rows.itemsize
-    if atoms.rows.size <= _SMALL:  # See `_review`.
+    if atoms.is_small:  # See `_review`.
         return 0
     # Costs are in bytes read.
     rebasing = n_features * (n_chosen * itemsize + n_atoms)
@@ -291,10 +290,10 @@ def _energy_left(work: Workspace) -> tuple[Any, Any]:
 def _review(n_chosen: int, atoms: Atoms, work: Workspace) -> tuple[int, int]:
     """Round the coefficients to int16; return the lanes that are finished, and those to rebase."""
     strongest, doubt = _energy_left(work)
-    overflowed = screen.round_coefs(n_chosen, work)
+    overflowed = screen.round_coefs(n_chosen, atoms, work)
     bases, goals = simd.load(work.bases, (), LANES), simd.load(work.goals, (), LANES)
     # Shortlists lengthen with each atom. Where a rebase is cheap, it pays not to wait for that.
-    is_early = atoms.rows.size <= _SMALL and len(work.support) - n_chosen >= 8
+    is_early = atoms.is_small and len(work.support) - n_chosen >= 8
     shrinkage = (5 + n_chosen) / 150 if is_early else _LEAST_SHARE
     inexact = simd.maximum(goals, bases * (shrinkage * shrinkage)) >= strongest - doubt
     return goals >= strongest + doubt, inexact | overflowed

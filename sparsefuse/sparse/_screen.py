@@ -25,7 +25,6 @@ from sparsefuse.sparse._layout import BLOCK, FULL_SCALE, LANES, PANEL, SQUARE, A
 
 _PANEL_VALUES = 2 * PANEL
 _WORD = 64
-_MANY = 32  # Pending atoms, past which their products are summed in 32 bits
 _PAIRS = BLOCK // 2
 _HIGH_HALF = 2.0**-16
 _BELOW_INT16 = -(2**15) - 1
@@ -54,10 +53,16 @@ def round_signals(lanes: int, norms: Any, atoms: Atoms, work: Workspace) -> None
 
 
 @inlined
-def round_coefs(n_chosen: int, work: Workspace) -> int:
+def _are_many(n_pending: int, atoms: Atoms) -> bool:
+    """Their products are then summed in 32 bits, which takes longer but shortens the lists."""
+    return n_pending > 32 and not atoms.is_small
+
+
+@inlined
+def round_coefs(n_chosen: int, atoms: Atoms, work: Workspace) -> int:
     """Round the pending coefficients; return the lanes where one does not fit."""
     peaks = simd.zeros(work.coefs, LANES)
-    n_halves = 2 if n_chosen > _MANY else n_chosen  # One for each truncation
+    n_halves = 2 if _are_many(n_chosen, atoms) else n_chosen  # One for each truncation
     errors = peaks + len(work.signals) * (n_halves // 2)
     scales = simd.load(work.scales, (), LANES)
     for source in range(len(work.signals)):
@@ -136,7 +141,7 @@ def score(lanes: int, rebased: int, n_chosen: int, atoms: Atoms, work: Workspace
     """Sum each atom's absolute correlations with the sources' residuals; note each block's best."""
     for lane in simd.set_bits(lanes):
         n_pending = 0 if rebased >> lane & 1 else n_chosen
-        if len(work.signals) == 1 and n_pending <= _MANY:  # The usual case, spared all branches
+        if len(work.signals) == 1 and not _are_many(n_pending, atoms):  # The usual case
             for block in range(len(work.block_bests)):
                 _keep(lane, block, _magnitudes(0, lane, block, n_pending, atoms, work), work)
         else:
@@ -148,13 +153,13 @@ def score(lanes: int, rebased: int, n_chosen: int, atoms: Atoms, work: Workspace
 
 @inlined
 def _score_lane(lane: int, n_pending: int, atoms: Atoms, work: Workspace) -> None:
-    for source in range(len(work.signals) if n_pending > _MANY else 0):
+    for source in range(len(work.signals) if _are_many(n_pending, atoms) else 0):
         for slot in range(n_pending):
             work.spaced_coefs[source, 2 * slot + 1] = work.coarse_coefs[source, slot, lane]
     for block in range(len(work.block_bests)):
         scores = simd.zeros(work.scores, BLOCK)
         for source in range(len(work.signals)):
-            if n_pending > _MANY:
+            if _are_many(n_pending, atoms):
                 scores += _fine_magnitudes(source, lane, block, n_pending, atoms, work)
             else:
                 scores += _magnitudes(source, lane, block, n_pending, atoms, work)

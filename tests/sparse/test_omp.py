@@ -107,7 +107,7 @@ def test_every_plan_gives_the_codes_of_scikit_learn(
 
 @both_dtypes
 def test_codes_do_not_depend_on_how_many_signals_advance_together(dtype, monkeypatch):
-    signals, dictionary = problem(50, 120, 300, dtype)
+    signals, dictionary = problem(50, 160, 600, dtype)
     signals *= np.linspace(0, 1, 50, dtype=dtype)[:, np.newaxis]
     results = []
     for size in 1, 4, 16:
