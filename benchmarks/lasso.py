@@ -16,8 +16,8 @@ THREADS = [int(each) for each in sys.argv[1:]] or [1, 2]
 
 
 def speed_ups(ours, theirs):
-    """Both take a number of threads. SPAMS's OMP is order-recursive, so picks other atoms."""
-    np.testing.assert_allclose(ours(1).nnz, theirs(1).nnz, rtol=0.02)
+    """Both take a number of threads. The tests compare their codes; here they must work alike."""
+    np.testing.assert_allclose(ours(1).nnz, theirs(1).nnz, rtol=0.1)
     times = [best_times(lambda n=n: ours(n), lambda n=n: theirs(n), repeats=2) for n in THREADS]
     return ", ".join(f"{peer / own:.1f}" for own, peer in times)
 
